@@ -1,0 +1,277 @@
+package recording
+
+import (
+	"slices"
+	"time"
+)
+
+// Fact is one thing seen beside the requests. Exactly one of its pointers is set.
+type Fact struct {
+	At time.Duration `json:"at"`
+	// Initial marks what was already so when the watch began.
+	Initial bool `json:"initial,omitempty"`
+
+	Trigger  *Trigger  `json:"trigger,omitempty"`
+	Status   *Status   `json:"status,omitempty"`
+	Pod      *Pod      `json:"pod,omitempty"`
+	Endpoint *Endpoint `json:"endpoint,omitempty"`
+	Event    *Event    `json:"event,omitempty"`
+	Check    *Check    `json:"check,omitempty"`
+	Gap      *Gap      `json:"gap,omitempty"`
+	Sender   *Sender   `json:"sender,omitempty"`
+	Turnover *Turnover `json:"turnover,omitempty"`
+	Note     *Note     `json:"note,omitempty"`
+	End      *End      `json:"end,omitempty"`
+}
+
+// Trigger marks the moment at which the rollout was started, or was seen to start.
+type Trigger struct{}
+
+// Status is the workload, as its controller reports it.
+type Status struct {
+	// Template is a number that changes whenever the pod template does.
+	Template int `json:"template"`
+	// Revision is the controller's own name for the template, once it has given one.
+	Revision string   `json:"revision,omitempty"`
+	Images   []string `json:"images,omitempty"`
+	Desired  int      `json:"desired"`
+	Updated  int      `json:"updated"`
+	// Available counts the pods that have been ready for MinReady.
+	Available int  `json:"available"`
+	Complete  bool `json:"complete,omitempty"`
+	// Step is the canary step in progress.
+	Step string `json:"step,omitempty"`
+
+	Strategy       string        `json:"strategy,omitempty"`
+	MaxSurge       string        `json:"maxSurge,omitempty"`
+	MaxUnavailable string        `json:"maxUnavailable,omitempty"`
+	MinReady       time.Duration `json:"minReady,omitempty"`
+}
+
+// Pod is the state of one of the workload's pods.
+type Pod struct {
+	UID      string   `json:"uid"`
+	Name     string   `json:"name"`
+	Revision string   `json:"revision,omitempty"`
+	Node     string   `json:"node,omitempty"`
+	IPs      []string `json:"ips,omitempty"`
+	Ready    bool     `json:"ready,omitempty"`
+	Deleting bool     `json:"deleting,omitempty"`
+	// Evicted is set when something other than the rollout is known to have stopped it.
+	Evicted bool `json:"evicted,omitempty"`
+	Gone    bool `json:"gone,omitempty"`
+	// Grace is the grace period that its deletion was first given.
+	Grace      time.Duration    `json:"grace,omitempty"`
+	Containers []ContainerState `json:"containers,omitempty"`
+	// Spec comes with the first fact about a pod only.
+	Spec *PodSpec `json:"spec,omitempty"`
+}
+
+// ContainerState is the state of one container.
+type ContainerState struct {
+	Name     string `json:"name"`
+	Running  bool   `json:"running,omitempty"`
+	Restarts int    `json:"restarts,omitempty"`
+	// Waiting is the kubelet's reason for not running it yet.
+	Waiting string `json:"waiting,omitempty"`
+	// Exit is set when it has stopped, and LastExit when an earlier run of it did.
+	Exit     *Exit `json:"exit,omitempty"`
+	LastExit *Exit `json:"lastExit,omitempty"`
+}
+
+// Exit is how a container ended.
+type Exit struct {
+	Code   int    `json:"code"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// PodSpec is the part of a pod's spec that bears on starting and stopping.
+type PodSpec struct {
+	Grace time.Duration `json:"grace"`
+	// Port is the pod's port that the Service sends traffic to, or 0 when it is not known.
+	Port       int             `json:"port,omitempty"`
+	Containers []ContainerSpec `json:"containers"`
+}
+
+// Server returns the container that takes the Service's traffic, or else the first.
+func (s PodSpec) Server() ContainerSpec {
+	for _, c := range s.Containers {
+		if slices.Contains(c.Ports, s.Port) || c.Readiness != nil && c.Readiness.Port == s.Port && s.Port != 0 {
+			return c
+		}
+	}
+	if len(s.Containers) == 0 {
+		return ContainerSpec{}
+	}
+	return s.Containers[0]
+}
+
+// ContainerSpec describes a container that runs for the life of the pod.
+type ContainerSpec struct {
+	Name  string `json:"name"`
+	Image string `json:"image,omitempty"`
+	// Program is the base name of its command, without arguments.
+	Program string `json:"program,omitempty"`
+	Ports   []int  `json:"ports,omitempty"`
+	// Sidecar marks a native sidecar, which is signalled after the other containers have stopped.
+	Sidecar   bool   `json:"sidecar,omitempty"`
+	PreStop   *Hook  `json:"preStop,omitempty"`
+	Readiness *Probe `json:"readiness,omitempty"`
+	Liveness  *Probe `json:"liveness,omitempty"`
+	Startup   *Probe `json:"startup,omitempty"`
+}
+
+// Sleep is how long the container's preStop hook is known to sleep, up to a day.
+func (c ContainerSpec) Sleep() time.Duration {
+	if c.PreStop == nil {
+		return 0
+	}
+	return min(max(0, c.PreStop.Sleep), 24*time.Hour)
+}
+
+// Hook is a lifecycle hook.
+type Hook struct {
+	// Kind is sleep, exec or http.
+	Kind string `json:"kind"`
+	// Sleep is how long it is known to sleep first.
+	Sleep time.Duration `json:"sleep,omitempty"`
+	// DoesMore is set when it does anything but that sleep, so that its length is not known.
+	DoesMore bool `json:"doesMore,omitempty"`
+}
+
+// Probe is one of the kubelet's probes.
+type Probe struct {
+	// Kind is tcp, http, grpc or exec.
+	Kind     string        `json:"kind"`
+	Port     int           `json:"port,omitempty"`
+	Delay    time.Duration `json:"delay,omitempty"`
+	Period   time.Duration `json:"period"`
+	Failures int           `json:"failures"`
+}
+
+// Endpoint is a change to one of the Service's endpoints. With no condition set, it takes no traffic.
+type Endpoint struct {
+	// Pod is a UID, or the address where the endpoint names no pod.
+	Pod     string `json:"pod"`
+	Ready   bool   `json:"ready,omitempty"`
+	Serving bool   `json:"serving,omitempty"`
+}
+
+// Event is a Kubernetes event about the workload or one of its pods.
+type Event struct {
+	// Pod is a UID, and is empty for other objects.
+	Pod     string `json:"pod,omitempty"`
+	Object  string `json:"object"`
+	Reason  string `json:"reason"`
+	Message string `json:"message,omitempty"`
+	Warning bool   `json:"warning,omitempty"`
+	// Age is how old an initial event was, by the cluster's clock.
+	Age time.Duration `json:"age,omitempty"`
+}
+
+// Check is a connection made straight to a pod. The fact's time is when it began.
+// Of a run of checks with one outcome, only some are recorded, always with the first and the last.
+type Check struct {
+	Pod  string        `json:"pod"`
+	Port int           `json:"port"`
+	Took time.Duration `json:"took"`
+	// Asked is set when the load's own request was sent. Otherwise it only connected.
+	Asked bool `json:"asked,omitempty"`
+	// Error is as for a Request.
+	Error string `json:"error,omitempty"`
+}
+
+// Gap is an interval, ending at the fact's time, in which a watch was blind.
+// What happened in it is recorded at its end.
+type Gap struct {
+	From     time.Duration `json:"from"`
+	Resource string        `json:"resource"`
+	Reason   string        `json:"reason,omitempty"`
+}
+
+// Sender describes a source of load. Facts with one index add to each other.
+type Sender struct {
+	Index int    `json:"index"`
+	Node  string `json:"node,omitempty"`
+	// ClockError bounds the error of its times against the prober's clock.
+	ClockError time.Duration `json:"clockError,omitempty"`
+	// Software is what the server called itself in X-Powered-By.
+	Software string `json:"software,omitempty"`
+}
+
+// Turnover is what became of the reuse lane's HTTP/2 or WebSocket connections, in the second from
+// the fact's time.
+type Turnover struct {
+	// Closed counts those that the server ended with GOAWAY or a clean close frame, and Cut the rest that it ended.
+	Closed int `json:"closed,omitempty"`
+	Cut    int `json:"cut,omitempty"`
+	// Resent counts the requests, of either lane, that the server did nothing with and that were sent once more.
+	Resent int `json:"resent,omitempty"`
+	// Reconnected counts the held WebSockets that were open again, after Away in all and LongestAway at worst.
+	Reconnected int           `json:"reconnected,omitempty"`
+	Away        time.Duration `json:"away,omitempty"`
+	LongestAway time.Duration `json:"longestAway,omitempty"`
+	// StillAway counts those that were not, when load ended.
+	StillAway int `json:"stillAway,omitempty"`
+}
+
+// Add adds other to t.
+func (t *Turnover) Add(other Turnover) {
+	*t = Turnover{
+		t.Closed + other.Closed, t.Cut + other.Cut, t.Resent + other.Resent, t.Reconnected + other.Reconnected,
+		t.Away + other.Away, max(t.LongestAway, other.LongestAway), t.StillAway + other.StillAway,
+	}
+}
+
+// Note is something that the reader of the report should know.
+type Note struct {
+	Text string `json:"text"`
+}
+
+// End closes a recording. With neither Abort nor Stall, the run went to its end.
+type End struct {
+	// Abort says why the run could not be measured.
+	Abort string `json:"abort,omitempty"`
+	// Stall says why the rollout did not finish. Failed is set when it never will.
+	Stall   string `json:"stall,omitempty"`
+	Failed  bool   `json:"failed,omitempty"`
+	Message string `json:"message,omitempty"`
+}
+
+// Reasons for End.Abort.
+const (
+	DeadBaseline = "dead-baseline"
+	NoRollout    = "no-pod-replaced"
+	Interrupted  = "interrupted"
+	ClusterLost  = "cluster-lost"
+	AgentLost    = "agent-lost"
+	TriggerError = "trigger-failed"
+	RecordError  = "recording-failed"
+	RateNotHeld  = "rate-not-held"
+	Disturbed    = "disturbed"
+)
+
+// Reasons for End.Stall.
+const (
+	ImagePull        = "image-pull"
+	CrashLoop        = "crash-loop"
+	NeverReady       = "never-ready"
+	Unschedulable    = "unschedulable"
+	Quota            = "quota"
+	Paused           = "paused"
+	ProgressDeadline = "progress-deadline"
+	TimedOut         = "timeout"
+	// CreateFailed means that the controller may not create pods, for a reason other than quota.
+	CreateFailed = "create-failed"
+	// Aborted means that the controller gave the rollout up.
+	Aborted = "aborted"
+	// CommandFailed means that the deploy command failed after it had started a rollout.
+	CommandFailed = "command-failed"
+)
+
+// StallReasons lists them.
+func StallReasons() []string {
+	return []string{
+		ImagePull, CrashLoop, NeverReady, Unschedulable, Quota, Paused, ProgressDeadline, TimedOut, CreateFailed, Aborted, CommandFailed,
+	}
+}

@@ -1,0 +1,147 @@
+package recording
+
+import (
+	"bytes"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+)
+
+// contents is everything that a recording holds.
+type contents struct {
+	Header   Header
+	Facts    []Fact
+	Requests []Request
+}
+
+func contentsOf(t interface{ Fatal(...any) }, rec *Recording) contents {
+	got := contents{Header: rec.Header, Facts: rec.Facts}
+	if err := rec.EachRequest(func(r Request) { got.Requests = append(got.Requests, r) }); err != nil {
+		t.Fatal(err)
+	}
+	return got
+}
+
+func (c contents) diff(got contents) string { return cmp.Diff(c, got, cmpopts.EquateEmpty()) }
+
+// encode writes two sets of chunks, so that a cut can fall between them.
+func (c contents) encode(t testing.TB) []byte {
+	var file bytes.Buffer
+	w := NewWriter(&file, c.Header)
+	for half := range 2 {
+		for _, request := range c.Requests[half*len(c.Requests)/2 : (half+1)*len(c.Requests)/2] {
+			w.Request(request)
+		}
+		for _, fact := range c.Facts[half*len(c.Facts)/2 : (half+1)*len(c.Facts)/2] {
+			w.Fact(fact)
+		}
+		if err := w.Flush(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return file.Bytes()
+}
+
+// sample is what testdata/version1.rec holds, with every field of that version set.
+// Users keep recordings, so that file is never written again: a new version gets a file of its own.
+func sample() contents {
+	const ms, s = time.Millisecond, time.Second
+	probe := func(kind string, port int) *Probe {
+		return &Probe{Kind: kind, Port: port, Delay: s, Period: 2 * s, Failures: 3}
+	}
+	return contents{
+		Header: Header{
+			Started: time.Date(2026, 3, 4, 5, 6, 7, 8, time.UTC), Tool: "v0.1.0", Name: "café",
+			Load: Load{
+				Protocol: "http", Targets: []Target{{Method: "GET", URL: "http://web/"}, {Method: "PUT", URL: "http://web/?k=REDACTED", HasBody: true}},
+				Rate: 200.5, Connections: "both", ResponseTimeout: 5 * s, From: "cluster", Route: Direct, Via: "service/web:80",
+			},
+			Workload: &Workload{
+				Context: "lab", Namespace: "shop", Kind: "Deployment", Name: "web", Trigger: "restart", Kubernetes: "v1.34.3",
+				Service: "front", Headless: true, PublishesNotReady: true,
+			},
+			Budget: Budget{
+				MaxDropped: new(1), MaxDroppedRatio: new(0.01), MaxDroppedIn: map[string]int{Replace: 2},
+				MaxOutage: s, MaxP99Ratio: 1.5, MaxRolloutTime: 60 * s,
+			},
+		},
+		Facts: []Fact{
+			{At: 1, Initial: true, Status: &Status{
+				Template: 1, Revision: "r7", Images: []string{"web:1"}, Desired: 4, Updated: 3, Available: 2, Complete: true, Step: "1/2",
+				Strategy: "RollingUpdate", MaxSurge: "25%", MaxUnavailable: "1", MinReady: 3 * s,
+			}},
+			{At: 2, Trigger: &Trigger{}},
+			{At: 3, Pod: &Pod{
+				UID: "u1", Name: "web-1", Revision: "r7", Node: "n1", IPs: []string{"10.0.0.1"},
+				Ready: true, Deleting: true, Evicted: true, Gone: true, Grace: 20 * s,
+				Containers: []ContainerState{{
+					Name: "app", Running: true, Restarts: 2, Waiting: "CrashLoopBackOff",
+					Exit: &Exit{Code: 143, Reason: "Error"}, LastExit: &Exit{Code: 137, Reason: "OOMKilled"},
+				}},
+				Spec: &PodSpec{Grace: 30 * s, Port: 8080, Containers: []ContainerSpec{{
+					Name: "app", Image: "web:1", Program: "nginx", Ports: []int{8080}, Sidecar: true,
+					PreStop:   &Hook{Kind: "exec", Sleep: 3 * s, DoesMore: true},
+					Readiness: probe("http", 1), Liveness: probe("tcp", 2), Startup: probe("grpc", 3),
+				}}},
+			}},
+			{At: 4, Endpoint: &Endpoint{Pod: "u1", Ready: true, Serving: true}},
+			{At: 5, Event: &Event{Pod: "u1", Object: "pod/web-1", Reason: "Killing", Message: "Stopping", Warning: true, Age: 9 * s}},
+			{At: 6, Check: &Check{Pod: "u1", Port: 8080, Took: ms, Asked: true, Error: Refused}},
+			{At: 8, Gap: &Gap{From: 7, Resource: "pods", Reason: "expired"}},
+			{At: 9, Sender: &Sender{Index: 1, Node: "n2", ClockError: 2 * ms, Software: "PHP/8"}},
+			{At: 10, Note: &Note{Text: "A note."}},
+			{At: 11, Turnover: &Turnover{Closed: 1, Cut: 2, Resent: 3, Reconnected: 4, Away: 9 * ms, LongestAway: 5 * ms, StillAway: 6}},
+			{At: 9 * s, End: &End{Abort: Interrupted, Stall: ImagePull, Failed: true, Message: "why"}},
+		},
+		Requests: []Request{
+			{
+				Seq: 7, Due: 35 * ms, Start: 35*ms + time.Microsecond, End: 40 * ms, ConnectionAge: 12 * ms,
+				Lane: ReuseLane, Stage: Reading, Reused: true, Status: 200, BytesIn: 300, BytesOut: 5,
+				Target: 1, Source: 2, Error: Truncated, Detail: "EOF", Pod: "web-1", Peer: "10.0.0.1",
+			},
+			{Seq: 2, Due: 10 * ms, Start: 11 * ms, End: 50 * ms, Stage: Answered, Reused: true, Status: 204, Pod: "web-1"},
+			{Seq: 8, Due: 40 * ms, Start: 40 * ms, End: 40 * ms, Unsent: true, Error: "out-of-ports"},
+			{Seq: 1 << 40, Due: s, Start: s, End: 6 * s, Stage: Waiting, StaleNAT: true, Error: Timeout},
+		},
+	}
+}
+
+func TestVersion1StaysReadable(t *testing.T) {
+	rec, err := Open("testdata/version1.rec")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer rec.Close()
+	if diff := sample().diff(contentsOf(t, rec)); diff != "" || rec.Cut || rec.Length != 9*time.Second {
+		t.Errorf("got Cut %t and Length %s, want a whole 9s (-want +got):\n%s", rec.Cut, rec.Length, diff)
+	}
+}
+
+// A field that is added later needs a stored sample of its own.
+func TestSampleSetsEveryField(t *testing.T) {
+	set := map[string]bool{}
+	var visit func(reflect.Value)
+	visit = func(v reflect.Value) {
+		switch v = reflect.Indirect(v); {
+		case v.Kind() == reflect.Slice:
+			for i := range v.Len() {
+				visit(v.Index(i))
+			}
+		case v.Kind() == reflect.Struct && v.Type() != reflect.TypeFor[time.Time]():
+			for field, value := range v.Fields() {
+				name := v.Type().Name() + "." + field.Name
+				set[name] = set[name] || !value.IsZero()
+				visit(value)
+			}
+		}
+	}
+	visit(reflect.ValueOf(sample()))
+	for name, isSet := range set {
+		if !isSet {
+			t.Errorf("the sample leaves %s unset", name)
+		}
+	}
+}
