@@ -1,0 +1,62 @@
+package probe
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	core "k8s.io/api/core/v1"
+
+	"github.com/rollprobe/rollprobe/probe/internal/agent"
+)
+
+// AgentMain is what runs inside an agent's pod, as 'rollprobe agent VERB'. A program of your own
+// that sends load from the cluster sets AgentOptions.Binary to a rollprobe build, and need not call it.
+func AgentMain(ctx context.Context, verb string, in io.Reader, out io.Writer) error {
+	switch verb {
+	case "serve":
+		return agent.Serve(ctx)
+	case "attach":
+		return agent.Attach(in, out)
+	case "protocol":
+		_, err := fmt.Fprintln(out, agent.Protocol)
+		return err
+	}
+	return fmt.Errorf("the agent has no verb %q: it is started by 'rollprobe run'", verb)
+}
+
+var tolerationPattern = regexp.MustCompile(`^([^=:]+)(=[^:]*)?(?::(NoSchedule|PreferNoSchedule|NoExecute))?$`)
+
+func (o Options) readAgent() (spec agent.Spec, err error) {
+	spec = agent.Spec{
+		Count: o.Agent.Count, Image: o.Agent.Image, Binary: o.path(o.Agent.Binary),
+		ServiceAccount: o.Agent.ServiceAccount, PullSecrets: o.Agent.PullSecrets, Rate: o.Rate,
+		// Waiting for someone else's rollout, and the rollout itself, may each take Timeout.
+		Lifetime: steadyLimit + o.BaselineTime + 2*o.Timeout + (settleLimit+1)*o.SettleTime + 2*o.ResponseTimeout,
+	}
+	if spec.Labels, err = pairs("agent-label", o.Agent.Labels); err != nil {
+		return spec, err
+	}
+	if spec.Annotations, err = pairs("agent-annotation", o.Agent.Annotations); err != nil {
+		return spec, err
+	}
+	if spec.NodeSelector, err = pairs("agent-node-selector", o.Agent.NodeSelector); err != nil {
+		return spec, err
+	}
+	for _, text := range o.Agent.Tolerations {
+		match := tolerationPattern.FindStringSubmatch(text)
+		if match == nil {
+			return spec, fmt.Errorf("--agent-toleration cannot be %q: write KEY[=VALUE][:EFFECT] as for a taint, or * for all", text)
+		}
+		toleration := core.Toleration{
+			Key: strings.TrimPrefix(match[1], "*"), Operator: core.TolerationOpExists, Effect: core.TaintEffect(match[3]),
+		}
+		if match[2] != "" {
+			toleration.Operator, toleration.Value = core.TolerationOpEqual, match[2][1:]
+		}
+		spec.Tolerations = append(spec.Tolerations, toleration)
+	}
+	return spec, nil
+}

@@ -1,0 +1,51 @@
+package probe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/rollprobe/rollprobe/probe/internal/lock"
+	"github.com/rollprobe/rollprobe/probe/internal/trigger"
+)
+
+// ErrNotAtRest is why a drill is skipped.
+var ErrNotAtRest = errors.New("the workload is rolling, failing or not being probed")
+
+// Drill restarts the workload, and returns when Run has seen that rollout end.
+func (m *Monitor) Drill(ctx context.Context) error {
+	plan := m.resting.Load()
+	if plan == nil {
+		return ErrNotAtRest
+	}
+	restart := trigger.Restart(plan.workload)
+	checking, cancel := plan.workload.Client.Bound(ctx)
+	defer cancel()
+	if err := restart.Check(checking); err != nil {
+		return err
+	}
+	held, err := lock.Acquire(ctx, plan.workload)
+	if err != nil {
+		return fmt.Errorf("cannot make sure that no other run has the workload: %w", err)
+	}
+	defer held.Release()
+	ended := make(chan struct{})
+	if m.resting.Load() == nil || !m.drill.CompareAndSwap(nil, &ended) {
+		return ErrNotAtRest
+	}
+	defer m.drill.CompareAndSwap(&ended, nil)
+	if err := restart.Fire(ctx); err != nil {
+		return err
+	}
+	select {
+	case <-ended:
+	case <-ctx.Done():
+	}
+	return nil
+}
+
+func (m *Monitor) endDrill() {
+	if ended := m.drill.Swap(nil); ended != nil {
+		close(*ended)
+	}
+}

@@ -1,0 +1,65 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+
+	core "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/tools/remotecommand"
+	"k8s.io/streaming/pkg/httpstream"
+)
+
+// exec runs a command in an agent's pod, as kubectl exec does.
+func (a *Agents) exec(ctx context.Context, pod string, in io.Reader, out io.Writer, command ...string) error {
+	address := a.client.CoreV1().RESTClient().Post().Namespace(a.client.Namespace).Resource("pods").Name(pod).
+		SubResource("exec").VersionedParams(&core.PodExecOptions{
+		Container: container, Command: command, Stdin: in != nil, Stdout: true, Stderr: true,
+	}, scheme.ParameterCodec).URL()
+	websocket, err := remotecommand.NewWebSocketExecutor(a.client.Config, http.MethodGet, address.String())
+	if err != nil {
+		return err
+	}
+	spdy, err := remotecommand.NewSPDYExecutor(a.client.Config, http.MethodPost, address)
+	if err != nil {
+		return err
+	}
+	executor, err := remotecommand.NewFallbackExecutor(websocket, spdy, func(err error) bool {
+		return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
+	})
+	if err != nil {
+		return err
+	}
+	var complaint firstWords
+	if err := executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: in, Stdout: out, Stderr: &complaint}); err != nil {
+		return fmt.Errorf("%w%s", err, &complaint)
+	}
+	return nil
+}
+
+// firstWords keeps the start of what is written to it. A cancelled stream may still be writing.
+type firstWords struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+func (w *firstWords) Write(p []byte) (int, error) {
+	const limit = 300
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.text = append(w.text, p[:min(len(p), limit-len(w.text))]...)
+	return len(p), nil
+}
+
+func (w *firstWords) String() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.text) == 0 {
+		return ""
+	}
+	return ": " + strings.Join(strings.Fields(string(w.text)), " ")
+}

@@ -1,0 +1,135 @@
+package agent
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"time"
+
+	batch "k8s.io/api/batch/v1"
+	core "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/rollprobe/rollprobe/probe/internal/cluster"
+)
+
+const (
+	// DefaultImage is small, has a shell, and exists for every architecture.
+	DefaultImage = "busybox:1.37"
+
+	container = "agent"
+	folder    = "/rollprobe"
+	// launcher starts the agent's program, wherever that is. The prober writes it last.
+	launcher = folder + "/run"
+	runLabel = "rollprobe/agent"
+	// startLimit bounds scheduling and pulling.
+	startLimit = 2 * time.Minute
+	// copyLimit bounds copying the program in.
+	copyLimit = 5 * time.Minute
+)
+
+// Spec says what agents to start.
+type Spec struct {
+	Count               int
+	Image               string
+	Labels, Annotations map[string]string
+	NodeSelector        map[string]string
+	Tolerations         []core.Toleration
+	ServiceAccount      string
+	PullSecrets         []string
+	// Binary is a Linux build of rollprobe to copy in. It is found by itself when empty.
+	Binary string
+	// Rate is for all agents together, and Lifetime the longest that the run can take.
+	Rate     float64
+	Lifetime time.Duration
+}
+
+func (s Spec) podLabels(run string) labels.Set {
+	set := labels.Set{}
+	maps.Copy(set, s.Labels)
+	set[cluster.ManagedBy], set[runLabel] = "rollprobe", run
+	return set
+}
+
+// Avoids fails if one of services would select the agent, and so send it traffic.
+func (s Spec) Avoids(services []core.Service) error {
+	for _, service := range services {
+		selector := labels.SelectorFromSet(service.Spec.Selector)
+		if !selector.Empty() && selector.Matches(s.podLabels("")) {
+			return fmt.Errorf("service/%s would send traffic to the agent, as it selects %s: change --agent-label",
+				service.Name, selector)
+		}
+	}
+	return nil
+}
+
+// job is a Job, not a bare pod, because Kubernetes deletes a finished Job by itself.
+// With shell, the pod waits for the program to be copied in. Without, the image must hold it.
+func (s Spec) job(run string, shell bool) *batch.Job {
+	command := []string{"rollprobe", "agent", "serve"}
+	if shell {
+		// While a copy is under way, its marker extends the wait.
+		command = []string{"sh", "-c", fmt.Sprintf(`trap exit TERM; n=0; until test -e %[1]s; do
+	n=$((n + 1))
+	if test -e %[2]s/copying; then limit=%[3]d; else limit=%[4]d; fi
+	test $n -lt $limit || exit 0
+	sleep 0.2 2>/dev/null || { sleep 1; n=$((n + 4)); }
+done; exec sh %[1]s agent serve`, launcher, folder, 5*int(copyLimit.Seconds()), 5*int(startLimit.Seconds()))}
+	}
+	pod := RestrictedPod(core.Container{
+		Name: container, Image: cmp.Or(s.Image, DefaultImage), Command: command,
+		// A copied program may lack the C library's resolver.
+		Env:                      []core.EnvVar{{Name: "GODEBUG", Value: "netdns=go"}},
+		VolumeMounts:             []core.VolumeMount{{Name: "program", MountPath: folder}},
+		TerminationMessagePolicy: core.TerminationMessageFallbackToLogsOnError,
+	}, s.Rate/float64(s.Count))
+	pod.Volumes = []core.Volume{{Name: "program", VolumeSource: core.VolumeSource{EmptyDir: &core.EmptyDirVolumeSource{}}}}
+	pod.TerminationGracePeriodSeconds, pod.AutomountServiceAccountToken = new(int64(1)), new(false)
+	pod.ServiceAccountName, pod.Tolerations = s.ServiceAccount, s.Tolerations
+	pod.TopologySpreadConstraints = []core.TopologySpreadConstraint{{
+		MaxSkew: 1, TopologyKey: core.LabelHostname, WhenUnsatisfiable: core.DoNotSchedule,
+		NodeTaintsPolicy: new(core.NodeInclusionPolicyHonor),
+		LabelSelector:    &meta.LabelSelector{MatchLabels: map[string]string{runLabel: run}},
+	}}
+	maps.Copy(pod.NodeSelector, s.NodeSelector)
+	for _, name := range s.PullSecrets {
+		pod.ImagePullSecrets = append(pod.ImagePullSecrets, core.LocalObjectReference{Name: name})
+	}
+	return &batch.Job{
+		ObjectMeta: meta.ObjectMeta{Name: "rollprobe-agent-" + run, Labels: s.podLabels(run)},
+		Spec: batch.JobSpec{
+			Parallelism: new(int32(s.Count)), Completions: new(int32(s.Count)), BackoffLimit: new(int32(0)),
+			TTLSecondsAfterFinished: new(int32(5)), // long enough to read why it failed
+			ActiveDeadlineSeconds:   new(int64((startLimit + copyLimit + s.Lifetime).Seconds())),
+			Template: core.PodTemplateSpec{
+				ObjectMeta: meta.ObjectMeta{Labels: s.podLabels(run), Annotations: s.Annotations}, Spec: pod,
+			},
+		},
+	}
+}
+
+// RestrictedPod runs main once, within the restricted Pod Security level, with resources for a rate.
+func RestrictedPod(main core.Container, rate float64) core.PodSpec {
+	// A request costs about 100 µs. There is no CPU limit: throttling would spoil the timing.
+	main.Resources = core.ResourceRequirements{
+		Requests: core.ResourceList{
+			core.ResourceCPU:    *resource.NewMilliQuantity(50+int64(rate/10), resource.DecimalSI),
+			core.ResourceMemory: resource.MustParse("128Mi"),
+		},
+		Limits: core.ResourceList{core.ResourceMemory: resource.MustParse("512Mi")},
+	}
+	main.SecurityContext = &core.SecurityContext{
+		AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
+		Capabilities: &core.Capabilities{Drop: []core.Capability{"ALL"}},
+	}
+	return core.PodSpec{
+		Containers: []core.Container{main}, RestartPolicy: core.RestartPolicyNever, EnableServiceLinks: new(false),
+		NodeSelector: map[string]string{core.LabelOSStable: "linux"},
+		SecurityContext: &core.PodSecurityContext{
+			RunAsNonRoot: new(true), RunAsUser: new(int64(65534)),
+			SeccompProfile: &core.SeccompProfile{Type: core.SeccompProfileTypeRuntimeDefault},
+		},
+	}
+}

@@ -1,0 +1,191 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/rollprobe/rollprobe/probe/internal/sender"
+	"github.com/rollprobe/rollprobe/probe/recording"
+)
+
+const (
+	batchEvery = 100 * time.Millisecond
+	// firstContact is how long an agent waits to be given its work, while other agents start.
+	firstContact = 3 * time.Minute
+)
+
+// Serve is the agent pod's main process. It returns when ctx ends or the prober falls silent.
+func Serve(ctx context.Context) error {
+	listener, err := net.Listen("unix", socket)
+	if err != nil {
+		return err
+	}
+	return newServer(time.Now(), abandonAfter).serve(ctx, listener)
+}
+
+// Attach joins a stream from the prober to the agent in this pod.
+func Attach(in io.Reader, out io.Writer) error {
+	agent, err := net.Dial("unix", socket)
+	if err != nil {
+		return err
+	}
+	done := make(chan error, 2)
+	relay := func(to io.Writer, from io.Reader) {
+		_, err := io.Copy(to, from)
+		done <- err
+	}
+	go relay(agent, in)
+	go relay(out, agent)
+	return errors.Join(<-done, agent.Close())
+}
+
+type server struct {
+	epoch    time.Time
+	patience time.Duration
+	silence  *time.Timer
+
+	mu     sync.Mutex
+	sender *sender.Sender
+	stop   context.CancelFunc
+	// batches are those not yet confirmed, after the first forgotten ones.
+	batches   []reply
+	forgotten int
+	current   net.Conn
+
+	// recordMu guards the batch being written, apart from mu, which is held while calling the sender.
+	recordMu sync.Mutex
+	buffer   *bytes.Buffer
+	writer   *recording.Writer
+}
+
+func newServer(epoch time.Time, patience time.Duration) *server {
+	s := &server{epoch: epoch, patience: patience, silence: time.NewTimer(firstContact), stop: func() {}}
+	s.takeBatch()
+	return s
+}
+
+func (s *server) serve(ctx context.Context, listener net.Listener) error {
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go s.converse(conn)
+		}
+	}()
+	select {
+	case <-ctx.Done():
+	case <-s.silence.C:
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stop()
+	if s.current != nil {
+		_ = s.current.Close()
+	}
+	return listener.Close()
+}
+
+// converse answers each order with the time, and then with the batches that this stream has not had.
+func (s *server) converse(conn net.Conn) {
+	defer func() { _ = conn.Close() }()
+	s.mu.Lock()
+	if s.current != nil {
+		_ = s.current.Close() // the prober has given that stream up
+	}
+	s.current = conn
+	s.mu.Unlock()
+
+	out, sent := json.NewEncoder(conn), 0
+	// Whatever ends the stream, the prober makes another.
+	_ = receive(conn, func(o order) error {
+		answer := reply{Protocol: Protocol, Ping: o.Ping, Now: time.Since(s.epoch)}
+		s.silence.Reset(s.patience)
+		for _, message := range s.obey(o, answer, &sent) {
+			if err := out.Encode(message); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (s *server) obey(o order, answer reply, sent *int) []reply {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if o.Config != nil && s.sender == nil {
+		if err := s.start(*o.Config, o.StartAt); err != nil {
+			answer.Error = err.Error()
+		}
+	}
+	if answer.Configured = s.sender != nil; answer.Configured && o.Pods != nil {
+		s.sender.SetPods(*o.Pods)
+	}
+	if o.Stop {
+		s.stop()
+	}
+	confirmed := min(max(o.Have, s.forgotten)-s.forgotten, len(s.batches))
+	s.batches, s.forgotten = s.batches[confirmed:], s.forgotten+confirmed
+	unsent := s.batches[max(0, *sent-s.forgotten):]
+	*sent = s.forgotten + len(s.batches)
+	return append([]reply{answer}, unsent...)
+}
+
+func (s *server) start(config sender.Config, at time.Duration) (err error) {
+	if s.sender, err = sender.New(config, s.epoch, s); err != nil {
+		return err
+	}
+	var ctx context.Context
+	ctx, s.stop = context.WithCancel(context.Background())
+	ended := make(chan error)
+	go func(load *sender.Sender) {
+		time.Sleep(at - time.Since(s.epoch))
+		ended <- load.Run(ctx)
+	}(s.sender)
+	go func() {
+		for batch := (reply{}); !batch.Last; {
+			select {
+			case <-ended:
+				batch.Last = true
+			case <-time.After(batchEvery):
+			}
+			s.mu.Lock()
+			batch.Protocol, batch.Number, batch.Batch = Protocol, s.forgotten+len(s.batches)+1, s.takeBatch()
+			s.batches = append(s.batches, batch)
+			s.mu.Unlock()
+		}
+	}()
+	return nil
+}
+
+// takeBatch returns what has been recorded, and starts the next batch.
+func (s *server) takeBatch() (batch []byte) {
+	s.recordMu.Lock()
+	defer s.recordMu.Unlock()
+	if s.writer != nil {
+		_ = s.writer.Flush() // a buffer takes every write
+		batch = s.buffer.Bytes()
+	}
+	s.buffer = &bytes.Buffer{}
+	s.writer = recording.NewWriter(s.buffer, recording.Header{})
+	return batch
+}
+
+func (s *server) Fact(fact recording.Fact) {
+	s.recordMu.Lock()
+	defer s.recordMu.Unlock()
+	s.writer.Fact(fact)
+}
+
+func (s *server) Request(request recording.Request) {
+	s.recordMu.Lock()
+	defer s.recordMu.Unlock()
+	s.writer.Request(request)
+}

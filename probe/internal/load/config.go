@@ -1,0 +1,79 @@
+// Package load sends requests at a constant rate, whatever becomes of the earlier ones.
+// It never retries, follows a redirect or uses a proxy: each of those would hide a drop.
+package load
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"time"
+
+	vegeta "github.com/tsenart/vegeta/v12/lib"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
+)
+
+// Config is plain data, so that it can be sent to an agent.
+type Config struct {
+	Protocol string
+	Targets  []vegeta.Target
+	// Address, if set, is dialled in place of each target's host and port.
+	Address string
+	// Rate is per second, for all shards together.
+	Rate float64
+	// Shard says which of Shards equal parts of the load this is.
+	Shard, Shards int
+	Lanes         []recording.Lane
+	Timeout       time.Duration
+	// Backends is how many servers are expected behind the address.
+	Backends int
+	// Direct is set when a connection ends at one pod, so that one answer names the pod for the rest.
+	Direct bool
+
+	ExpectStatus []StatusRange
+	// ExpectCodes are the good gRPC status codes. With none, only OK is.
+	ExpectCodes []int
+	ExpectBody  string
+	PodHeader   string
+
+	Script string
+	Params map[string]string
+
+	CA, Cert, Key []byte
+	Insecure      bool
+}
+
+// StatusRange is a range of HTTP statuses, with both ends.
+type StatusRange struct{ From, To int }
+
+func (c *Config) expects(status int) bool {
+	for _, expected := range c.ExpectStatus {
+		if expected.From <= status && status <= expected.To {
+			return true
+		}
+	}
+	return len(c.ExpectStatus) == 0 && 200 <= status && status < 400
+}
+
+func (c *Config) tlsConfig(serverName string) (*tls.Config, error) {
+	config := &tls.Config{
+		ServerName:         serverName,
+		InsecureSkipVerify: c.Insecure,
+		ClientSessionCache: tls.NewLRUClientSessionCache(1),
+	}
+	if len(c.CA) > 0 {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(c.CA) {
+			return nil, errors.New("--cacert holds no certificate: give a PEM file")
+		}
+	}
+	if len(c.Cert) > 0 {
+		pair, err := tls.X509KeyPair(c.Cert, c.Key)
+		if err != nil {
+			return nil, fmt.Errorf("--cert and --key are not a PEM certificate and its key: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}

@@ -1,0 +1,113 @@
+package load
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"path"
+	"strconv"
+	"strings"
+
+	vegeta "github.com/tsenart/vegeta/v12/lib"
+
+	"github.com/rollprobe/rollprobe/probe/internal/fastcgi"
+)
+
+// NoSuchScript is the Detail of a request whose script the FastCGI server could not find.
+const NoSuchScript = "the server has no such script"
+
+func prepareFastCGI(config *Config, target vegeta.Target) (exchange, error) {
+	request, err := target.Request()
+	if err != nil {
+		return nil, err
+	}
+	params, err := fastcgi.EncodeParams(cgiParams(config, request))
+	if err != nil {
+		return nil, err
+	}
+	rest := fastcgi.AppendBody(nil, target.Body)
+	seqParam := cgiName(seqHeader)
+
+	return func(c *conn, seq string, keep bool, body io.Writer) (answer, error) {
+		out := append(fastcgi.AppendBegin(c.scratch[:0], keep), params...)
+		if seq != "" {
+			out = fastcgi.AppendParam(out, seqParam, seq)
+		}
+		c.send(out, rest)
+		return readFastCGI(c, config.PodHeader, body)
+	}, nil
+}
+
+func cgiName(header string) string {
+	return "HTTP_" + strings.ToUpper(strings.ReplaceAll(header, "-", "_"))
+}
+
+func cgiParams(config *Config, request *http.Request) map[string]string {
+	script := cmp.Or(config.Params["SCRIPT_FILENAME"], config.Script)
+	params := map[string]string{
+		"GATEWAY_INTERFACE": "CGI/1.1",
+		"SERVER_PROTOCOL":   "HTTP/1.1",
+		"SERVER_SOFTWARE":   "rollprobe",
+		"SERVER_NAME":       request.URL.Hostname(),
+		"SERVER_PORT":       "80",
+		"REMOTE_ADDR":       "127.0.0.1",
+		"REQUEST_METHOD":    request.Method,
+		"REQUEST_URI":       request.URL.RequestURI(),
+		"QUERY_STRING":      request.URL.RawQuery,
+		"CONTENT_LENGTH":    strconv.FormatInt(request.ContentLength, 10),
+		"CONTENT_TYPE":      request.Header.Get("Content-Type"),
+		"HTTP_HOST":         request.Host,
+		"SCRIPT_FILENAME":   script,
+		"SCRIPT_NAME":       path.Join("/", path.Base(script)),
+		"DOCUMENT_ROOT":     path.Dir(script),
+	}
+	for name, values := range request.Header {
+		params[cgiName(name)] = strings.Join(values, ", ")
+	}
+	maps.Copy(params, config.Params)
+	return params
+}
+
+// cgiReader reads an answer's records, and what they hold.
+type cgiReader struct {
+	response fastcgi.Response
+	stdout   fieldReader
+}
+
+func readFastCGI(c *conn, podHeader string, body io.Writer) (got answer, err error) {
+	c.limit = maxHeaderBytes
+	if c.cgi == nil {
+		c.cgi = &cgiReader{stdout: fieldReader{Reader: bufio.NewReaderSize(nil, 512)}}
+	}
+	response, stdout := &c.cgi.response, &c.cgi.stdout
+	response.Reset(c.reader.Reader)
+	stdout.Reset(response)
+	status := ""
+	err = stdout.fields(func(name, value []byte) {
+		if got.noteIdentity(name, value, podHeader); status == "" && sameWord(name, "Status") {
+			status = string(value)
+		}
+	})
+	if errors.Is(err, io.EOF) {
+		err = errors.New("the answer ended inside its headers")
+	}
+	if err != nil {
+		return answer{}, err
+	}
+	c.limit = noLimit
+	code, _, _ := strings.Cut(cmp.Or(status, "200"), " ")
+	if got.status, err = strconv.Atoi(code); err != nil || len(code) != 3 || got.status < http.StatusContinue {
+		return answer{}, fmt.Errorf("%w: bad Status header", fastcgi.ErrMalformed)
+	}
+	err = copyBody(body, stdout.Reader)
+	if bytes.Contains(response.Stderr, []byte("Primary script unknown")) ||
+		bytes.Contains(response.Stderr, []byte("security.limit_extensions")) {
+		got.detail = NoSuchScript
+	}
+	return got, err
+}

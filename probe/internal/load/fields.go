@@ -1,0 +1,102 @@
+package load
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// maxField is how much of one header is kept. net/http keeps them all, whole, which for every
+// request in flight to a server that sends headers without end comes to gigabytes.
+const maxField = 2 << 10
+
+var errBadHeader = errors.New("malformed MIME header line")
+
+// fieldReader reads the lines and headers of an answer in constant memory.
+type fieldReader struct {
+	*bufio.Reader
+	// text is the start of the current line or header.
+	text []byte
+}
+
+// line returns the start of the next line.
+func (f *fieldReader) line() ([]byte, error) {
+	f.text = f.text[:0]
+	for {
+		part, more, err := f.ReadLine()
+		if f.keep(part); err != nil || !more {
+			return f.text, err
+		}
+	}
+}
+
+func (f *fieldReader) keep(part []byte) {
+	f.text = append(f.text, part[:min(len(part), maxField-len(f.text))]...)
+}
+
+// fields calls visit for each header, up to the empty line. It accepts what net/textproto does.
+func (f *fieldReader) fields(visit func(name, value []byte)) error {
+	f.text = f.text[:0]
+	for {
+		part, more, err := f.ReadLine()
+		if err != nil {
+			return err
+		}
+		folded := len(part) > 0 && (part[0] == ' ' || part[0] == '\t')
+		switch {
+		case folded && len(f.text) == 0:
+			return errBadHeader
+		case folded:
+			f.text = trimSpace(f.text)
+			f.keep([]byte(" "))
+			part = bytes.TrimLeft(part, " \t")
+		case len(f.text) > 0:
+			name, value, _ := bytes.Cut(f.text, []byte(":"))
+			visit(name, trimSpace(value))
+			f.text = f.text[:0]
+		}
+		if len(part) == 0 && !folded {
+			return nil
+		}
+		if err := f.keepLine(part, more); err != nil {
+			return err
+		}
+		if !folded && !startsWithName(f.text) {
+			return errBadHeader
+		}
+	}
+}
+
+// keepLine checks a header's line, of which part has been read, to its end.
+func (f *fieldReader) keepLine(part []byte, more bool) (err error) {
+	for err == nil {
+		for _, b := range part {
+			if b < ' ' && b != '\t' || b == 0x7f {
+				return errBadHeader
+			}
+		}
+		if f.keep(part); !more {
+			break
+		}
+		part, more, err = f.ReadLine()
+	}
+	return err
+}
+
+func startsWithName(field []byte) bool {
+	for i, b := range field {
+		if b != ' ' && !httpguts.IsTokenRune(rune(b)) {
+			return b == ':' && i > 0
+		}
+	}
+	return false
+}
+
+func trimSpace(text []byte) []byte { return bytes.Trim(text, " \t") }
+
+// sameWord ignores the case of ASCII letters.
+func sameWord(text []byte, word string) bool {
+	return len(text) == len(word) && bytes.EqualFold(text, []byte(word))
+}

@@ -1,0 +1,174 @@
+package load
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	vegeta "github.com/tsenart/vegeta/v12/lib"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
+)
+
+const (
+	// grpcPrefix is the flag and the length before each message.
+	grpcPrefix = 5
+
+	grpcOK, grpcUnknown, grpcNotFound, grpcUnimplemented = 0, 2, 5, 12
+)
+
+// GRPCCodes names gRPC's status codes, by number.
+var GRPCCodes = []string{
+	"ok", "cancelled", "unknown", "invalid-argument", "deadline-exceeded", "not-found", "already-exists",
+	"permission-denied", "resource-exhausted", "failed-precondition", "aborted", "out-of-range", "unimplemented",
+	"internal", "unavailable", "data-loss", "unauthenticated",
+}
+
+var grpcMethod = regexp.MustCompile(`^/[\w.]+/\w+$`)
+
+// grpcCall is one unary method with its message.
+type grpcCall struct {
+	client  *Client
+	head    []byte
+	health  bool
+	message *grpcMessage
+}
+
+func carryGRPC(c *Client, o *origin, target vegeta.Target) (carrier, error) {
+	request, err := target.Request()
+	if err != nil {
+		return nil, err
+	}
+	if strings.Trim(request.URL.Path, "/") == "" {
+		request.URL.Path = recording.HealthCheck
+	}
+	switch {
+	case !grpcMethod.MatchString(request.URL.RequestURI()):
+		return nil, errors.New("a gRPC path names a method: write /package.Service/Method, or / for the health check; " +
+			"for plain HTTP pass --protocol http")
+	case request.Method != http.MethodPost:
+		return nil, fmt.Errorf("gRPC cannot send %s: use POST, and name the gRPC method in the path", request.Method)
+	}
+	if request.Header.Get("Content-Type") == "" {
+		request.Header.Set("Content-Type", "application/grpc")
+	}
+	request.Header.Set("Te", "trailers")
+	call := &grpcCall{client: c, head: encodeH2Head(request, o), health: request.URL.Path == recording.HealthCheck}
+	if call.message, err = newGRPCMessage(request, o, target.Body); err != nil {
+		return nil, err
+	}
+	return &h2Carrier{h2KeeperFor(c, o), call.send}, nil
+}
+
+// send gives the server no deadline, as its error would race with the prober's own time-out.
+func (g *grpcCall) send(s *h2Session, r *recording.Request, seq string, deadline time.Time) error {
+	const healthAnswer = 1 << 10
+	config := &g.client.config
+	message, err := g.message.framed(s, deadline)
+	if err != nil {
+		return err
+	}
+	body := grpcBody{bodySearch: bodySearch{want: []byte(config.ExpectBody)}, limit: grpcPrefix}
+	if g.health {
+		body.limit = healthAnswer
+	}
+	got, err := s.roundTrip(g.head, seq, message, &body, deadline)
+	r.BytesOut, r.BytesIn = uint64(len(message)), body.size
+	if got.note(g.client, r, err); err != nil {
+		return err
+	}
+	code, err := grpcCodeOf(got)
+	switch {
+	case err != nil:
+		return err
+	case !slices.Contains(config.ExpectCodes, code) && (code != grpcOK || len(config.ExpectCodes) > 0):
+		return &failure{name: "grpc-" + GRPCCodes[code], detail: g.explain(code)}
+	case code == grpcOK && !body.isOneMessage():
+		return malformed("the answer is not one whole message: give a unary method")
+	case code == grpcOK && g.health && !isServing(body.start[grpcPrefix:]):
+		return &failure{name: recording.GRPCNotServing, detail: "the health check did not answer SERVING"}
+	case len(body.want) > 0 && !body.found:
+		return errBodyLacksText
+	}
+	return nil
+}
+
+// explain leaves out the server's own message, which may quote the request.
+func (g *grpcCall) explain(code int) string {
+	switch {
+	case code == grpcUnimplemented && g.health:
+		return "the server has no health service: name a unary method that is safe to repeat, with --path /package.Service/Method"
+	case code == grpcUnimplemented:
+		return "the server has no such method: check --path"
+	case code == grpcNotFound && g.health:
+		return `the health service does not know this name: give one with --body '{"service": "NAME"}'`
+	}
+	return ""
+}
+
+func grpcCodeOf(got h2Answer) (int, error) {
+	code, err := strconv.Atoi(got.grpcStatus)
+	switch {
+	case got.grpcStatus == "" && got.status != http.StatusOK:
+		return 0, badStatus(got.status, "the answer is not gRPC")
+	case got.grpcStatus == "" && strings.HasPrefix(got.contentType, "application/grpc"):
+		return 0, &failure{name: recording.Truncated, detail: "the answer ended with no gRPC status"}
+	case err != nil:
+		return 0, malformed("the answer is not gRPC")
+	case code < 0 || code >= len(GRPCCodes):
+		return grpcUnknown, nil
+	}
+	return code, nil
+}
+
+// grpcBody keeps the start of an answer, up to limit.
+type grpcBody struct {
+	bodySearch
+	start []byte
+	limit int
+}
+
+func (b *grpcBody) Write(p []byte) (int, error) {
+	b.start = append(b.start, p[:min(len(p), b.limit-len(b.start))]...)
+	return b.bodySearch.Write(p)
+}
+
+func (b *grpcBody) isOneMessage() bool {
+	return len(b.start) >= grpcPrefix && b.size == grpcPrefix+uint64(binary.BigEndian.Uint32(b.start[1:]))
+}
+
+func isServing(answer []byte) bool {
+	const statusField, serving = 1, 1
+	var status uint64
+	eachField(answer, func(number protowire.Number, kind protowire.Type, value []byte) {
+		if number == statusField && kind == protowire.VarintType {
+			status, _ = protowire.ConsumeVarint(value)
+		}
+	})
+	return status == serving
+}
+
+// eachField visits a serialized message's fields, and reports whether it is well formed.
+func eachField(message []byte, visit func(protowire.Number, protowire.Type, []byte)) bool {
+	for len(message) > 0 {
+		number, kind, size := protowire.ConsumeField(message)
+		if size < 0 {
+			return false
+		}
+		_, _, tag := protowire.ConsumeTag(message)
+		value := message[tag:size]
+		if kind == protowire.BytesType {
+			value, _ = protowire.ConsumeBytes(value)
+		}
+		visit(number, kind, value)
+		message = message[size:]
+	}
+	return true
+}

@@ -1,0 +1,291 @@
+package load
+
+import (
+	"bufio"
+	"crypto/tls"
+	"errors"
+	"io"
+	"math"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
+)
+
+const (
+	// These three are the protocol's initial values.
+	h2FrameSize, h2TableSize, h2FirstWindow = 16 << 10, 4 << 10, 65_535
+	// h2Window costs no memory, as bodies are not kept.
+	h2Window     = 4 << 20
+	h2HeaderSize = 256 << 10
+	h2LastStream = math.MaxInt32 - 2
+	// h2NoTable opens a connection's first header block: it sets HPACK's table size to 0.
+	h2NoTable = 0x20
+)
+
+var errNotProcessed = &failure{name: recording.H2Refused, detail: "the server would not take the stream", harmless: true}
+
+// h2Session is one HTTP/2 connection. It works on frames, as the libraries' clients do not say
+// which streams a GOAWAY left unprocessed.
+type h2Session struct {
+	config *Config
+	tcp    *net.TCPConn
+	framer *http2.Framer
+	hangUp func(abort bool)
+	// unacknowledged is the reader's count of bytes since it last widened the window.
+	unacknowledged uint32
+
+	// writing is taken before mu.
+	writing sync.Mutex
+	out     *bufio.Writer
+	block   []byte
+
+	mu sync.Mutex
+	// changed tells senders of a wider window, or of a stream's end.
+	changed              sync.Cond
+	streams              map[uint32]*h2Stream
+	nextID               uint32
+	reserved, maxStreams int64
+	window, streamWindow int64
+	// goAway is the code of the server's last GOAWAY, if it sent one.
+	goAway            *http2.ErrCode
+	sendErr, fetchErr error
+	parting           parting
+	// left is closed when the session takes no more requests.
+	left chan struct{}
+}
+
+type h2Stream struct {
+	h2Answer
+	id             uint32
+	window         int64
+	unacknowledged uint32
+	body           io.Writer
+	err            error
+	// shut is set when the server has reset the stream, or will never look at it.
+	shut bool
+	done chan struct{}
+}
+
+func newH2Session(config *Config, tcp *net.TCPConn, in io.Reader, out io.Writer, hangUp func(bool)) *h2Session {
+	s := &h2Session{
+		config: config, tcp: tcp, hangUp: hangUp, out: bufio.NewWriter(out), streams: map[uint32]*h2Stream{}, left: make(chan struct{}),
+		nextID: 1, reserved: 1, maxStreams: math.MaxInt32, window: h2FirstWindow, streamWindow: h2FirstWindow,
+	}
+	s.changed.L, s.framer = &s.mu, http2.NewFramer(s.out, in)
+	s.framer.ReadMetaHeaders, s.framer.MaxHeaderListSize = hpack.NewDecoder(h2TableSize, nil), h2HeaderSize
+	s.framer.SetMaxReadFrameSize(h2FrameSize)
+	return s
+}
+
+// openH2 waits for the server's settings, which show that it speaks HTTP/2 and how many streams it takes.
+func openH2(config *Config, link *conn, secured *tls.Config, deadline time.Time, hangUp func(bool)) (*h2Session, error) {
+	stream, err := secure(link, secured, deadline)
+	if err != nil {
+		return nil, err
+	}
+	if over, is := stream.(*tls.Conn); is && over.ConnectionState().NegotiatedProtocol != "h2" {
+		return nil, &failure{name: recording.TLS, detail: "the server does not offer HTTP/2"}
+	}
+	in := bufio.NewReader(stream)
+	s := newH2Session(config, link.tcp, in, stream, hangUp)
+	s.write(func() {
+		_, _ = s.out.WriteString(http2.ClientPreface)
+		_ = s.framer.WriteSettings(http2.Setting{ID: http2.SettingEnablePush}, http2.Setting{ID: http2.SettingInitialWindowSize, Val: h2Window},
+			http2.Setting{ID: http2.SettingMaxHeaderListSize, Val: h2HeaderSize})
+		_ = s.framer.WriteWindowUpdate(0, h2Window-h2FirstWindow)
+	})
+	const typeAt = 3
+	start, err := in.Peek(typeAt + 1)
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	if kind := http2.FrameType(start[typeAt]); kind != http2.FrameSettings && kind != http2.FrameGoAway {
+		return nil, malformed("the server did not answer in HTTP/2")
+	}
+	if err = s.readFrame(); err != nil {
+		return nil, s.explain(err)
+	}
+	if err = link.tcp.SetReadDeadline(time.Time{}); err != nil {
+		return nil, err
+	}
+	go s.read()
+	return s, nil
+}
+
+// write leaves a failure to the reader, which may yet find a GOAWAY or an answer that came before it.
+func (s *h2Session) write(frames func()) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	_ = s.tcp.SetWriteDeadline(time.Now().Add(s.config.Timeout))
+	frames()
+	err := s.out.Flush() // it remembers the errors of frames
+	if err == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sendErr == nil {
+		s.sendErr = err
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		_ = s.tcp.SetReadDeadline(time.Now())
+	}
+}
+
+// roundTrip sends one request on a reserved place, and copies the answer's body to answer.
+func (s *h2Session) roundTrip(head []byte, seq string, body []byte, answer io.Writer, deadline time.Time) (h2Answer, error) {
+	stream := &h2Stream{body: answer, done: make(chan struct{})}
+	if s.wasIdle() {
+		catchUp(s.tcp, s.left)
+	}
+	var err error
+	s.write(func() {
+		if err = s.begin(stream); err == nil {
+			s.writeHead(stream.id, head, seq, len(body) == 0)
+			// A short body leaves in the same packet.
+			if size := s.takeWindow(stream, len(body), false); size > 0 {
+				_ = s.framer.WriteData(stream.id, size == len(body), body[:size])
+				body = body[size:]
+			}
+		}
+	})
+	if err != nil {
+		return h2Answer{}, err
+	}
+	defer time.AfterFunc(time.Until(deadline), func() { s.expire(stream) }).Stop()
+	for size := s.takeWindow(stream, len(body), true); size > 0; size = s.takeWindow(stream, len(body), true) {
+		s.write(func() { _ = s.framer.WriteData(stream.id, size == len(body), body[:size]) })
+		body = body[size:]
+	}
+	if <-stream.done; !stream.shut && (stream.err != nil || len(body) > 0) {
+		s.write(func() { _ = s.framer.WriteRSTStream(stream.id, http2.ErrCodeCancel) })
+	}
+	return stream.h2Answer, stream.err
+}
+
+func (s *h2Session) wasIdle() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.nextID > 1 && len(s.streams) == 0
+}
+
+func (s *h2Session) begin(stream *h2Stream) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.goAway != nil, s.fetchErr != nil && s.nextID > 1:
+		return errNotProcessed
+	case s.fetchErr != nil:
+		return s.fetchErr
+	}
+	stream.id, stream.window = s.nextID, s.streamWindow
+	s.streams[stream.id] = stream
+	if s.nextID += 2; s.nextID > h2LastStream-2*maxInFlight {
+		s.leave(parting{})
+	}
+	return nil
+}
+
+func (s *h2Session) writeHead(id uint32, head []byte, seq string, last bool) {
+	block := s.block[:0]
+	if id == 1 {
+		block = append(block, h2NoTable)
+	}
+	if block = append(block, head...); seq != "" {
+		block = appendH2Seq(block, seq)
+	}
+	s.block = block
+	size := min(len(block), h2FrameSize)
+	_ = s.framer.WriteHeaders(http2.HeadersFrameParam{StreamID: id, BlockFragment: block[:size], EndStream: last, EndHeaders: size == len(block)})
+	for block = block[size:]; len(block) > 0; block = block[size:] {
+		size = min(len(block), h2FrameSize)
+		_ = s.framer.WriteContinuation(id, size == len(block), block[:size])
+	}
+}
+
+// takeWindow returns how much of a body may go in the next frame, and 0 once the stream has ended.
+func (s *h2Session) takeWindow(stream *h2Stream, want int, wait bool) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for want > 0 && s.streams[stream.id] != nil {
+		if size := min(int64(want), h2FrameSize, s.window, stream.window); size > 0 {
+			s.window, stream.window = s.window-size, stream.window-size
+			return int(size)
+		}
+		if !wait {
+			break
+		}
+		s.changed.Wait()
+	}
+	return 0
+}
+
+// expire gives up the connection too: one to a pod that has vanished would time out for ever.
+func (s *h2Session) expire(stream *h2Stream) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.streams[stream.id] != nil {
+		s.end(stream, os.ErrDeadlineExceeded, false)
+		s.leave(parting{})
+	}
+}
+
+// end needs mu.
+func (s *h2Session) end(stream *h2Stream, err error, shut bool) {
+	delete(s.streams, stream.id)
+	stream.err, stream.shut = err, shut
+	close(stream.done)
+	s.changed.Broadcast()
+}
+
+// leave needs mu. The first reason counts.
+func (s *h2Session) leave(why parting) {
+	if !s.leaving() {
+		why.at = time.Now()
+		s.parting = why
+		close(s.left)
+	}
+}
+
+func (s *h2Session) leaving() bool { return !s.parting.at.IsZero() }
+
+func (s *h2Session) reserve() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.leaving() || s.reserved >= s.maxStreams {
+		return false
+	}
+	s.reserved++
+	return true
+}
+
+func (s *h2Session) release() { s.settle(func() { s.reserved-- }) }
+
+func (s *h2Session) retire() { s.settle(func() { s.leave(parting{}) }) }
+
+// settle makes a change, and closes the connection if that leaves nothing to do on it.
+func (s *h2Session) settle(change func()) {
+	s.mu.Lock()
+	change()
+	finished, told := s.leaving() && s.reserved == 0, s.parting.closed
+	s.mu.Unlock()
+	if !finished {
+		return
+	}
+	if !told {
+		s.write(func() { _ = s.framer.WriteGoAway(0, http2.ErrCodeNo, nil) })
+	}
+	// Servers do not close first when asked to, and TIME_WAIT would use up this machine's ports.
+	s.hangUp(!told)
+}
+
+func (s *h2Session) await() parting {
+	<-s.left
+	return s.parting
+}

@@ -1,0 +1,129 @@
+package load
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httputil"
+	"strconv"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+var (
+	errNotHTTP     = errors.New("malformed HTTP response")
+	errBadVersion  = errors.New("malformed HTTP version")
+	errBadStatus   = errors.New("malformed HTTP status code")
+	errBadLength   = errors.New("bad Content-Length")
+	errBadEncoding = errors.New("unsupported transfer encoding")
+)
+
+// httpHead is what an answer's status line and headers say. The rules are net/http's.
+type httpHead struct {
+	answer
+	// old is set before HTTP/1.1, which brought chunks, and connections that are kept unasked.
+	old, keepAlive, chunked bool
+	// length is known if it has digits.
+	length uint64
+	digits int
+	err    error
+}
+
+// readHTTP reads one final answer. The answer to a HEAD request is bodiless.
+func readHTTP(c *conn, bodiless bool, podHeader string, body io.Writer) (answer, error) {
+	c.limit = maxHeaderBytes
+	var head httpHead
+	for head.status < http.StatusOK && head.status != http.StatusSwitchingProtocols {
+		head = httpHead{}
+		if err := head.read(&c.reader, podHeader); err != nil {
+			return answer{}, err
+		}
+	}
+	c.limit = noLimit
+	got := head.answer
+	switch {
+	case got.status == http.StatusSwitchingProtocols:
+		got.closing = true
+	case bodiless, got.status == http.StatusNoContent, got.status == http.StatusNotModified:
+	case head.chunked:
+		return got, readChunks(c, body)
+	case head.digits > 0:
+		return got, readSized(c, head.length, body)
+	default:
+		got.closing = true
+		return got, copyBody(body, c.reader.Reader)
+	}
+	return got, nil
+}
+
+func (h *httpHead) read(from *fieldReader, podHeader string) error {
+	line, err := from.line()
+	if err != nil {
+		return err
+	}
+	version, rest, found := bytes.Cut(line, []byte(" "))
+	code, _, _ := bytes.Cut(bytes.TrimLeft(rest, " "), []byte(" "))
+	major, minor, known := http.ParseHTTPVersion(string(version))
+	h.status, err = strconv.Atoi(string(code))
+	switch {
+	case !found:
+		return errNotHTTP
+	case len(code) != 3 || err != nil || h.status < 0:
+		return errBadStatus
+	case !known:
+		return errBadVersion
+	}
+	h.old = major < 1 || major == 1 && minor == 0
+	err = from.fields(func(name, value []byte) {
+		h.noteIdentity(name, value, podHeader)
+		h.noteFraming(name, value)
+	})
+	if err != nil {
+		return err
+	}
+	h.closing = h.closing || major < 1 || h.old && !h.keepAlive
+	return h.err
+}
+
+func (h *httpHead) noteFraming(name, value []byte) {
+	switch {
+	case sameWord(name, "Content-Length"):
+		length, err := strconv.ParseUint(string(value), 10, 63)
+		if err != nil || h.digits > 0 && (length != h.length || len(value) != h.digits) {
+			h.err = errBadLength
+		}
+		h.length, h.digits = length, len(value)
+	case sameWord(name, "Transfer-Encoding") && !h.old:
+		if h.chunked || !sameWord(value, "chunked") {
+			h.err = errBadEncoding
+		}
+		h.chunked = true
+	case sameWord(name, "Connection"):
+		tokens := []string{string(value)}
+		h.closing = h.closing || httpguts.HeaderValuesContainsToken(tokens, "close")
+		h.keepAlive = h.keepAlive || h.old && httpguts.HeaderValuesContainsToken(tokens, "keep-alive")
+	}
+}
+
+func readSized(c *conn, length uint64, body io.Writer) error {
+	if length <= uint64(c.reader.Buffered()) {
+		whole, _ := c.reader.Peek(int(length))
+		_, _ = c.reader.Discard(len(whole))
+		_, err := body.Write(whole)
+		return err
+	}
+	rest := &io.LimitedReader{R: c.reader.Reader, N: int64(length)}
+	if err := copyBody(body, rest); err != nil || rest.N == 0 {
+		return err
+	}
+	return io.ErrUnexpectedEOF
+}
+
+func readChunks(c *conn, body io.Writer) error {
+	if err := copyBody(body, httputil.NewChunkedReader(c.reader.Reader)); err != nil {
+		return err
+	}
+	c.limit = c.received + maxHeaderBytes
+	return c.reader.fields(func(_, _ []byte) {})
+}

@@ -1,0 +1,103 @@
+package load
+
+import (
+	"context"
+	"iter"
+	"math"
+	"time"
+
+	vegeta "github.com/tsenart/vegeta/v12/lib"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
+)
+
+const (
+	// maxInFlight bounds memory and sockets when the target hangs.
+	maxInFlight = 10_000
+	// A request that is later than maxLag is given up. Sending it would make a burst.
+	maxLag = time.Second
+	// Waking costs more than sending, so requests that are due within a tick leave together.
+	tick = 500 * time.Microsecond
+	// After each batch of requests, the answers that have come are read.
+	batch = 64
+)
+
+// Run sends load until ctx ends or, if limit is not 0, for that long. It then waits for the
+// requests in flight. Every request that came due is reported once, from any goroutine.
+func (c *Client) Run(ctx context.Context, limit time.Duration, report func(recording.Request)) {
+	stalls := newStallWatch(c.config.Timeout)
+	defer stalls.start(c.Epoch)()
+	judged := func(r recording.Request) { report(stalls.judge(r)) }
+	workers := newCrew(c.inFlightLimit, func(r recording.Request) { c.send(r, judged) })
+	queue := newTurnstile()
+	defer queue.close()
+
+	timer, started := time.NewTimer(0), 0
+	var woke time.Duration
+	for r := range c.schedule(time.Since(c.Epoch), limit) {
+		stalls.expect(r.Due)
+		now := time.Since(c.Epoch)
+		if r.Due > now {
+			sleep(ctx, timer, max(r.Due, woke+tick)-now)
+			now = time.Since(c.Epoch)
+			woke = now
+		}
+		if ctx.Err() != nil {
+			break
+		}
+		stalls.late(now, now-r.Due)
+		switch {
+		case now-r.Due > maxLag:
+			report(unsent(r, proberStalled))
+		case !workers.start(r):
+			report(unsent(r, tooManyInFlight))
+		default:
+			if started++; started%batch == 0 {
+				queue.pass()
+			}
+		}
+	}
+
+	stalls.expect(never)
+	workers.finish()
+	for _, t := range c.targets {
+		if t.pool.close(); t.carrier != nil {
+			t.carrier.close()
+		}
+	}
+}
+
+// schedule yields this shard's requests, with the time at which each is due.
+func (c *Client) schedule(began, limit time.Duration) iter.Seq[recording.Request] {
+	pacer := vegeta.ConstantPacer{Freq: 1, Per: time.Duration(math.Round(float64(time.Second) / c.config.Rate))}
+	lanes := uint64(len(c.config.Lanes))
+	return func(yield func(recording.Request) bool) {
+		for n := uint64(0); ; n++ {
+			seq := n*uint64(c.config.Shards) + uint64(c.config.Shard)
+			next, _ := pacer.Pace(0, seq)
+			offset := next - pacer.Per
+			if limit > 0 && offset+pacer.Per/2 >= limit && n > 0 || !yield(recording.Request{
+				Seq: seq, Due: began + offset, Source: c.config.Shard,
+				Lane: c.config.Lanes[n%lanes], Target: int(n / lanes % uint64(len(c.targets))),
+			}) {
+				return
+			}
+		}
+	}
+}
+
+func unsent(r recording.Request, why string) recording.Request {
+	r.Start, r.End, r.Error, r.Unsent = r.Due, r.Due, why, true
+	return r
+}
+
+func sleep(ctx context.Context, timer *time.Timer, wait time.Duration) bool {
+	if wait > 0 {
+		timer.Reset(wait)
+		select {
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,158 @@
+package load
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	vegeta "github.com/tsenart/vegeta/v12/lib"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/rollprobe/rollprobe/probe/internal/textfile"
+)
+
+const (
+	maxTargetsFile = 16 << 20
+	maxTargets     = 10_000
+)
+
+var (
+	requestLine = regexp.MustCompile(`^([A-Za-z]+)\s+([^\s:]\S*(?:\s.*)?)$`)
+	bareURL     = regexp.MustCompile(`^[A-Za-z]+://`)
+	jsonStart   = regexp.MustCompile(`^\s*[{[]`)
+
+	errTargetURL   = errors.New("the URL cannot be read: write it as http://HOST/PATH, with nothing after it")
+	errTargetLines = errors.New("the target cannot be read: write 'METHOD URL', then any 'Name: value' lines, then any '@FILE' for the body")
+)
+
+// ReadTargets reads a file in either of vegeta's formats. The body and headers of defaults apply
+// to every target that has none of its own.
+func ReadTargets(path string, defaults vegeta.Target) ([]vegeta.Target, error) {
+	text, err := textfile.Read(path, maxTargetsFile)
+	if err != nil {
+		return nil, fmt.Errorf("--targets: %w", err)
+	}
+	lines := strings.Split(string(text), "\n")
+	for i, line := range lines {
+		switch line = strings.TrimSpace(line); {
+		case strings.HasPrefix(line, "#"), strings.HasPrefix(line, "//"), strings.HasPrefix(line, "```"):
+			lines[i] = "" // a comment, or the fence around text copied from Markdown
+		case !utf8.ValidString(line):
+			return nil, fmt.Errorf("%s:%d: the line is not UTF-8: save the file as UTF-8", path, i+1)
+		}
+	}
+	var blocks []block
+	parse := parseJSONTarget
+	if content := strings.Join(lines, "\n"); jsonStart.MatchString(content) {
+		blocks = splitJSON(content)
+	} else {
+		blocks, parse = splitPlain(lines, filepath.Dir(path)), parsePlainTarget
+	}
+	if len(blocks) == 0 || len(blocks) > maxTargets {
+		return nil, fmt.Errorf("%s holds %d targets: give 1 to %d, each a line such as 'GET http://web/'", path, len(blocks), maxTargets)
+	}
+	targets := make([]vegeta.Target, len(blocks))
+	for i, block := range blocks {
+		err := block.err
+		if err == nil {
+			targets[i], err = parse(block.text, defaults.Body)
+		}
+		if err == nil {
+			err = completeTarget(&targets[i], defaults.Header)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s:%d: %w", path, block.line, err)
+		}
+	}
+	return targets, nil
+}
+
+// block is the text of one target.
+type block struct {
+	line int
+	text string
+	err  error
+}
+
+// splitPlain gives vegeta one target at a time, so that an error has a line. It also spares
+// vegeta what it misreads: a last line with no newline, and a bare URL, which it takes for a header.
+func splitPlain(lines []string, dir string) []block {
+	var blocks []block
+	hasBody := false
+	for i, line := range lines {
+		line = strings.TrimSpace(strings.ReplaceAll(line, "\u00a0", " "))
+		request := requestLine.FindStringSubmatch(line)
+		switch {
+		case line == "":
+		case len(line) >= bufio.MaxScanTokenSize-1:
+			return append(blocks, block{line: i + 1, err: errors.New("the line is over 64 KiB: use the JSON format")})
+		case request != nil:
+			blocks, hasBody = append(blocks, block{line: i + 1, text: strings.ToUpper(request[1]) + " " + request[2] + "\n"}), false
+		case bareURL.MatchString(line):
+			return append(blocks, block{line: i + 1, err: errors.New("the URL has no method: put one before it, such as GET")})
+		case hasBody || len(blocks) == 0:
+			return append(blocks, block{line: i + 1, err: errTargetLines})
+		default:
+			var file string
+			if file, hasBody = strings.CutPrefix(line, "@"); hasBody {
+				if file = strings.TrimSpace(file); !filepath.IsAbs(file) {
+					file = filepath.Join(dir, file)
+				}
+				line = "@" + file
+			}
+			blocks[len(blocks)-1].text += line + "\n"
+		}
+	}
+	return blocks
+}
+
+func parsePlainTarget(text string, body []byte) (target vegeta.Target, err error) {
+	err = vegeta.NewHTTPTargeter(strings.NewReader(text), body, nil)(&target)
+	// vegeta's other errors quote the line, which may hold a secret.
+	switch {
+	case err == nil, strings.HasPrefix(err.Error(), "bad body"):
+		return target, err
+	case strings.HasPrefix(err.Error(), "bad URL"):
+		return target, errTargetURL
+	}
+	return target, errTargetLines
+}
+
+func completeTarget(target *vegeta.Target, defaults http.Header) error {
+	if address, err := url.Parse(target.URL); err != nil || address.Hostname() == "" || strings.ContainsAny(target.URL, " \t") {
+		return errTargetURL
+	}
+	own := http.Header{}
+	for name, values := range target.Header {
+		name = http.CanonicalHeaderKey(name)
+		own[name] = append(own[name], values...)
+	}
+	for name, values := range defaults {
+		if own[name] == nil {
+			own[name] = values
+		}
+	}
+	target.Header = own
+	return checkHeader(own)
+}
+
+// checkHeader refuses what net/http would silently drop or alter.
+func checkHeader(header http.Header) error {
+	for name, values := range header {
+		if !httpguts.ValidHeaderFieldName(name) {
+			return errors.New("a header's name is not one word: write 'Name: value'")
+		}
+		for _, value := range values {
+			if !httpguts.ValidHeaderFieldValue(value) || name == "Host" && !httpguts.ValidHostHeader(value) {
+				return fmt.Errorf("the value of header %s holds a character that it cannot: take it out", name)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package podcheck
+
+import (
+	"net/netip"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
+)
+
+// rig is a checker on synctest's clock, whose pods answer as a function of time.
+type rig struct {
+	*Checker
+	mu    sync.Mutex
+	dials int
+	facts []recording.Fact
+}
+
+func newRig(answer func(now time.Duration, ask bool) (string, bool)) *rig {
+	r, epoch := &rig{}, time.Now()
+	r.Checker = New(epoch, func(_ netip.AddrPort, ask bool, _ time.Duration) (string, bool) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.dials++
+		return answer(time.Since(epoch), ask)
+	}, func(fact recording.Fact) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.facts = append(r.facts, fact)
+	})
+	return r
+}
+
+func (r *rig) hold(length time.Duration, pods ...Pod) {
+	for i := range pods {
+		pods[i].IP, pods[i].Ports = netip.MustParseAddr("127.0.0.1"), []int{80}
+	}
+	r.SetPods(pods)
+	time.Sleep(length)
+}
+
+func TestTheMomentThatAPodStopsAcceptingIsBracketed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const closes = 12*time.Second + 10*time.Millisecond
+		r := newRig(func(now time.Duration, _ bool) (string, bool) {
+			if now < closes {
+				return "", true
+			}
+			return recording.Refused, true
+		})
+		r.hold(10*time.Second, Pod{UID: "a", Ready: true})
+		r.hold(4*time.Second, Pod{UID: "a", Stopping: true})
+		r.Close()
+		i := slices.IndexFunc(r.facts, func(f recording.Fact) bool { return f.Check.Error != "" })
+		if i < 1 || r.facts[i-1].At < closes-interval || r.facts[i].At > closes+interval {
+			t.Errorf("got %+v, want checks within %s on both sides of %s", r.facts, interval, closes)
+		}
+		if last := r.facts[len(r.facts)-1].At; len(r.facts) > r.dials/10 || last < 14*time.Second-interval {
+			t.Errorf("got %d facts of %d checks, the last at %s, want few, up to the end", len(r.facts), r.dials, last)
+		}
+	})
+}
+
+func TestHowOftenAPodIsChecked(t *testing.T) {
+	for name, test := range map[string]struct {
+		pod         Pod
+		failure     string
+		least, most int
+	}{
+		"a serving pod is left alone":        {Pod{Ready: true}, "", 1, 1},
+		"a starting pod is followed":         {Pod{New: true}, recording.Refused, 400, 401},
+		"a vanished pod's address is let go": {Pod{Stopping: true}, recording.Timeout, silentLimit, silentLimit},
+		"a firewalled pod is seldom tried":   {Pod{Ready: true}, recording.Timeout, silentLimit + 1, 10},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(func(time.Duration, bool) (string, bool) { return test.failure, true })
+			r.hold(10*time.Second, test.pod)
+			r.hold(10 * time.Second)
+			if r.Close(); r.dials < test.least || r.dials > test.most {
+				t.Errorf("%s: got %d checks, want %d to %d", name, r.dials, test.least, test.most)
+			}
+		})
+	}
+}
+
+func TestTheCheckersOwnFaultsAreNoEvidence(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(func(time.Duration, bool) (string, bool) { return "out-of-ports", false })
+		r.SawBadAnswer()
+		r.hold(time.Second, Pod{UID: "a", Stopping: true})
+		if r.Close(); r.dials == 0 || len(r.facts) > 0 {
+			t.Errorf("got %d facts of %d checks, want none of some", len(r.facts), r.dials)
+		}
+	})
+}
+
+func TestRequestsGoOnlyToSuspectsAfterABadAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(func(time.Duration, bool) (string, bool) { return "", true })
+		r.hold(time.Second, Pod{UID: "old", Ready: true}, Pod{UID: "new", New: true, Ready: true})
+		r.SawBadAnswer()
+		time.Sleep(5 * askFor)
+		r.Close()
+		asked := slices.DeleteFunc(r.facts, func(f recording.Fact) bool { return !f.Check.Asked })
+		if want := int(askFor / askInterval); len(asked) != want {
+			t.Errorf("got %d requests, want %d", len(asked), want)
+		}
+		for _, fact := range asked {
+			if fact.Check.Pod != "new" || fact.At < time.Second {
+				t.Errorf("got a request to %s at %s", fact.Check.Pod, fact.At)
+			}
+		}
+	})
+}

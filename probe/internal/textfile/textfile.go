@@ -1,0 +1,52 @@
+// Package textfile reads the files that people write, however their editor saved them.
+package textfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// ReadRaw reads a file of at most limit bytes.
+func ReadRaw(path string, limit int) ([]byte, error) {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s does not exist: check the path", path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	data, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
+	if len(data) > limit {
+		return nil, fmt.Errorf("%s is over the limit of %d MiB: use a smaller file", path, limit>>20)
+	}
+	return data, err
+}
+
+// Read is ReadRaw for text. It returns UTF-8 with no byte order mark, and "\n" ends each line.
+func Read(path string, limit int) ([]byte, error) {
+	data, err := ReadRaw(path, limit)
+	if err != nil {
+		return nil, err
+	}
+	var unmarked transform.Transformer = transform.Nop
+	switch {
+	case len(data) > 1 && data[0] != 0 && data[1] == 0:
+		unmarked = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
+	case len(data) > 1 && data[0] == 0 && data[1] != 0:
+		unmarked = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
+	}
+	if data, _, err = transform.Bytes(unicode.BOMOverride(unmarked), data); err != nil {
+		return nil, fmt.Errorf("%s is not text (%w): save it as UTF-8", path, err)
+	}
+	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+	data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+	return bytes.TrimSuffix(data, []byte("\x1a")), nil // DOS ends a file so
+}

@@ -1,0 +1,143 @@
+package tuning
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	apps "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+
+	"github.com/rollprobe/rollprobe/probe/internal/trigger"
+)
+
+// Settings are changes to a workload as it was found.
+type Settings struct {
+	// Sleeps are preStop sleeps in seconds, by container. 0 takes a plain sleep away.
+	Sleeps map[string]int
+	// Patches are strategic merge patches, applied in order.
+	Patches []map[string]any
+}
+
+// RoomAfterSleep is how much of the grace period a longer sleep must leave for the shutdown.
+const RoomAfterSleep = 5
+
+// apply returns original with the settings. native says whether the cluster has the sleep action.
+func (s Settings) apply(original *unstructured.Unstructured, native bool) (*unstructured.Unstructured, error) {
+	object := original.DeepCopy()
+	for _, patch := range s.Patches {
+		// Through JSON, so that its numbers have the types of a decoded object.
+		text, err := json.Marshal(patch)
+		if err != nil {
+			return nil, err
+		}
+		parsed, err := trigger.ParsePatch(text)
+		if err == nil {
+			err = trigger.PatchManifest(object, parsed)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, list := range containerLists {
+		for _, container := range containers(object.Object, list) {
+			name, _ := container["name"].(string)
+			if seconds, set := s.Sleeps[name]; set {
+				old, _, _ := unstructured.NestedMap(container, "lifecycle", "preStop")
+				hook, err := withSleep(old, seconds, native)
+				if err != nil {
+					return nil, fmt.Errorf("container %s %w", name, err)
+				}
+				text, _ := json.Marshal(hook)
+				if err := setField(object.Object, podSpec+list+separator+name+"|lifecycle|preStop", string(text)); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	return object, s.makeRoom(object, original)
+}
+
+// makeRoom lengthens a grace period that the sleeps would spend, unless the settings choose one.
+func (s Settings) makeRoom(object, original *unstructured.Unstructured) error {
+	const path, byDefault = podSpec + "terminationGracePeriodSeconds", 30
+	text := readFields(object.Object)[path]
+	grace, unset := strconv.Atoi(text)
+	if unset != nil {
+		grace = byDefault
+	}
+	longest := slices.Max(append(slices.Collect(maps.Values(s.Sleeps)), 0))
+	if longest == 0 || longest+RoomAfterSleep <= grace || text != readFields(original.Object)[path] {
+		return nil
+	}
+	return setField(object.Object, path, strconv.Itoa(longest+RoomAfterSleep))
+}
+
+var (
+	shell        = regexp.MustCompile(`(^|/)(ba|a|da)?sh$`)
+	leadingSleep = regexp.MustCompile(`^\s*(?:\S*/)?sleep [\d.]+s?[ \t]*(?:$|;|&&|\n)\s*`)
+)
+
+// withSleep returns a hook that sleeps first, and then does whatever work the old one did.
+func withSleep(old map[string]any, seconds int, native bool) (map[string]any, error) {
+	command, _, _ := unstructured.NestedStringSlice(old, "exec", "command")
+	script := len(command) >= 3 && shell.MatchString(command[0]) && strings.HasPrefix(command[1], "-") && strings.HasSuffix(command[1], "c")
+	work := strings.Join(command, " ")
+	if script {
+		work = command[2]
+	}
+	work = leadingSleep.ReplaceAllString(work, "")
+	exec := func(command ...string) map[string]any {
+		return map[string]any{"exec": map[string]any{"command": command}}
+	}
+
+	switch sleep := "sleep " + strconv.Itoa(seconds); {
+	case old["httpGet"] != nil || old["tcpSocket"] != nil:
+		return nil, fmt.Errorf("has an HTTP preStop hook, and can have only one: make its handler wait %d s before it acts", seconds)
+	case work != "" && script:
+		return exec(slices.Concat(command[:2], []string{sleep + "; " + work}, command[3:])...), nil
+	case work != "":
+		return exec(append([]string{"sh", "-c", sleep + `; exec "$@"`, "preStop"}, command...)...), nil
+	case seconds == 0:
+		return nil, nil
+	case native || old["sleep"] != nil:
+		return map[string]any{"sleep": map[string]any{"seconds": seconds}}, nil
+	}
+	return exec("sleep", strconv.Itoa(seconds)), nil
+}
+
+// difference returns the strategic merge patch from one object's spec to another's.
+func difference(from, to *unstructured.Unstructured) (map[string]any, error) {
+	// The pod template has lists that merge by name. The rest of a spec is plain maps, in any kind.
+	part := func(object *unstructured.Unstructured) (template, rest map[string]any) {
+		rest, _, _ = unstructured.NestedMap(object.Object, "spec")
+		template = map[string]any{"spec": map[string]any{"template": rest["template"]}}
+		delete(rest, "template")
+		return template, map[string]any{"spec": rest}
+	}
+	oldTemplate, oldRest := part(from)
+	newTemplate, newRest := part(to)
+	inTemplate, err := strategicpatch.CreateTwoWayMergeMapPatch(oldTemplate, newTemplate, apps.Deployment{})
+	if err != nil {
+		return nil, err
+	}
+	text, err := trigger.MergePatch(oldRest, newRest)
+	if err != nil {
+		return nil, err
+	}
+	patch := map[string]any{}
+	if err := json.Unmarshal(text, &patch); err != nil {
+		return nil, err
+	}
+	if template, changed, _ := unstructured.NestedMap(inTemplate, "spec", "template"); changed {
+		pod, _ := template["spec"].(map[string]any)
+		maps.DeleteFunc(pod, func(key string, _ any) bool { return strings.HasPrefix(key, "$setElementOrder") })
+		err = unstructured.SetNestedMap(patch, template, "spec", "template")
+	}
+	return patch, err
+}

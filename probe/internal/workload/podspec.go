@@ -1,0 +1,107 @@
+package workload
+
+import (
+	"cmp"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	core "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
+)
+
+// DescribePod keeps what bears on starting and stopping, and nothing that could hold a secret.
+func DescribePod(spec *core.PodSpec, targetPort intstr.IntOrString) *recording.PodSpec {
+	described := &recording.PodSpec{Grace: core.DefaultTerminationGracePeriodSeconds * time.Second}
+	if spec.TerminationGracePeriodSeconds != nil {
+		described.Grace = seconds(*spec.TerminationGracePeriodSeconds)
+	}
+	add := func(container *core.Container, sidecar bool) {
+		described.Port = cmp.Or(described.Port, portNumber(container, targetPort))
+		described.Containers = append(described.Containers, describeContainer(container, sidecar))
+	}
+	for i := range spec.Containers {
+		add(&spec.Containers[i], false)
+	}
+	for i, container := range spec.InitContainers {
+		if container.RestartPolicy != nil && *container.RestartPolicy == core.ContainerRestartPolicyAlways {
+			add(&spec.InitContainers[i], true)
+		}
+	}
+	return described
+}
+
+func describeContainer(container *core.Container, sidecar bool) recording.ContainerSpec {
+	described := recording.ContainerSpec{
+		Name: container.Name, Image: container.Image, Sidecar: sidecar,
+		Readiness: describeProbe(container, container.ReadinessProbe),
+		Liveness:  describeProbe(container, container.LivenessProbe),
+		Startup:   describeProbe(container, container.StartupProbe),
+	}
+	if len(container.Command) > 0 {
+		program, _, _ := strings.Cut(container.Command[0], " ")
+		described.Program = path.Base(program)
+	}
+	for _, port := range container.Ports {
+		if cmp.Or(port.Protocol, core.ProtocolTCP) == core.ProtocolTCP {
+			described.Ports = append(described.Ports, int(port.ContainerPort))
+		}
+	}
+	if container.Lifecycle != nil && container.Lifecycle.PreStop != nil {
+		described.PreStop = describeHook(container.Lifecycle.PreStop)
+	}
+	return described
+}
+
+// leadingSleep matches a command that sleeps first, by itself or through a shell.
+var leadingSleep = regexp.MustCompile(
+	`(?s)^(?:\S*sh -\w*c )?\s*(?:\S*busybox )?(?:\S*/)?sleep (\d+(?:\.\d+)?)s?[ \t]*(?:$|(?:;|&&|\n)\s*(.*))`)
+
+func describeHook(handler *core.LifecycleHandler) *recording.Hook {
+	switch {
+	case handler.Sleep != nil:
+		return &recording.Hook{Kind: "sleep", Sleep: seconds(handler.Sleep.Seconds)}
+	case handler.Exec == nil:
+		return &recording.Hook{Kind: "http", DoesMore: true}
+	}
+	match := leadingSleep.FindStringSubmatch(strings.Join(handler.Exec.Command, " "))
+	if match == nil {
+		return &recording.Hook{Kind: "exec", DoesMore: true}
+	}
+	length, _ := strconv.ParseFloat(match[1], 64)
+	return &recording.Hook{Kind: "exec", Sleep: time.Duration(length * float64(time.Second)), DoesMore: match[2] != ""}
+}
+
+func describeProbe(container *core.Container, probe *core.Probe) *recording.Probe {
+	if probe == nil {
+		return nil
+	}
+	described := &recording.Probe{
+		Kind: "exec", Delay: seconds(int64(probe.InitialDelaySeconds)),
+		Period: seconds(int64(cmp.Or(probe.PeriodSeconds, 10))), Failures: int(cmp.Or(probe.FailureThreshold, 3)),
+	}
+	switch {
+	case probe.TCPSocket != nil:
+		described.Kind, described.Port = "tcp", portNumber(container, probe.TCPSocket.Port)
+	case probe.HTTPGet != nil:
+		described.Kind, described.Port = "http", portNumber(container, probe.HTTPGet.Port)
+	case probe.GRPC != nil:
+		described.Kind, described.Port = "grpc", int(probe.GRPC.Port)
+	}
+	return described
+}
+
+func portNumber(container *core.Container, port intstr.IntOrString) int {
+	for _, declared := range container.Ports {
+		if port.Type == intstr.String && declared.Name == port.StrVal {
+			return int(declared.ContainerPort)
+		}
+	}
+	return int(port.IntVal)
+}
+
+func seconds(count int64) time.Duration { return time.Duration(count) * time.Second }

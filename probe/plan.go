@@ -1,0 +1,200 @@
+package probe
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"strings"
+
+	core "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/rollprobe/rollprobe/probe/internal/agent"
+	"github.com/rollprobe/rollprobe/probe/internal/cluster"
+	"github.com/rollprobe/rollprobe/probe/internal/load"
+	"github.com/rollprobe/rollprobe/probe/internal/route"
+	"github.com/rollprobe/rollprobe/probe/internal/sender"
+	"github.com/rollprobe/rollprobe/probe/internal/trigger"
+	"github.com/rollprobe/rollprobe/probe/internal/watch"
+	"github.com/rollprobe/rollprobe/probe/internal/workload"
+	"github.com/rollprobe/rollprobe/probe/recording"
+)
+
+// Cluster says which cluster to use. Its zero value follows kubectl's rules.
+type Cluster struct {
+	Kubeconfig clientcmd.ClientConfig
+	// Context and Namespace override the kubeconfig's. A Kubeconfig that is given must already use Context.
+	Context, Namespace string
+
+	// locked is set when a Loan already holds the workload's lock.
+	locked bool
+	// client is set by what plans again and again, so that it keeps to one connection.
+	client *cluster.Client
+}
+
+func (c Cluster) connect() (*cluster.Client, error) {
+	if c.client != nil {
+		return c.client, nil
+	}
+	if c.Kubeconfig == nil {
+		c.Kubeconfig = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(
+			clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{CurrentContext: c.Context})
+	}
+	return cluster.Connect(c.Kubeconfig, c.Context, c.Namespace)
+}
+
+// Plan is a run that has been checked against the cluster, and has changed nothing yet.
+type Plan struct {
+	// Header is what the recording will start with.
+	Header recording.Header
+	// Action says in full what will be done to the workload. It may hold secrets.
+	Action string
+	// Changes is set when the run changes the workload or creates pods.
+	Changes bool
+	// Status and Pod describe the workload as it is.
+	Status recording.Status
+	Pod    recording.PodSpec
+	Notes  []string
+
+	cluster  Cluster
+	options  Options
+	workload *workload.Workload
+	route    *route.Route
+	sender   sender.Config
+	agents   *agent.Spec
+	trigger  trigger.Trigger
+}
+
+// Prepare finds the workload and the way to it, and checks permissions and the trigger.
+// The command of Options.Exec will write to output, which may be nil.
+func Prepare(ctx context.Context, in Cluster, o Options, output io.Writer) (*Plan, error) {
+	inputs, err := o.read()
+	if err != nil {
+		return nil, err
+	}
+	client, err := in.connect()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := client.Bound(ctx)
+	defer cancel()
+
+	p := &Plan{cluster: in, options: o}
+	if p.workload, err = workload.Find(ctx, client, o.Workload); err != nil {
+		return nil, err
+	}
+	if p.Status = p.workload.Kind.State(p.workload.Object).Status; p.Status.Desired == 0 {
+		return nil, fmt.Errorf("%s has no replicas, so there is nothing to roll: scale it up first", p.workload)
+	}
+	if err := watch.Permitted(ctx, p.workload); err != nil {
+		return nil, err
+	}
+	from := o.source(inputs.url != nil, client.Inside())
+	if err := p.planLoad(ctx, inputs.requests, from == "local" && !client.Inside()); err != nil {
+		return nil, err
+	}
+	if err := p.planTrigger(ctx, inputs.change, output); err != nil {
+		return nil, err
+	}
+	if from == "cluster" {
+		if err := p.planAgents(ctx, inputs.agent); err != nil {
+			return nil, err
+		}
+	}
+	return p, checkWritable(o.path(o.Record))
+}
+
+// source comes from flags and configuration, never from trying an address.
+func (o Options) source(byURL, inside bool) string {
+	if o.From == "" && o.Agent.Count == 1 && (byURL || inside) {
+		return "local"
+	}
+	return cmp.Or(o.From, "cluster")
+}
+
+func (p *Plan) planLoad(ctx context.Context, r requests, outside bool) (err error) {
+	o := p.options
+	p.route, err = route.Find(ctx, p.workload, route.Request{
+		Service: o.Service, Ingress: o.Ingress, URL: r.url, Via: o.Via, Outside: outside,
+		IPFamily: map[string]core.IPFamily{"ipv4": core.IPv4Protocol, "ipv6": core.IPv6Protocol}[o.IPFamily],
+		Host:     r.template.Header.Get("Host"), Path: o.Path,
+	})
+	if err != nil {
+		return err
+	}
+	config, err := o.loadConfig(r, p.route)
+	if err != nil {
+		return err
+	}
+	config.Backends = p.Status.Desired
+	p.sender = sender.Config{Load: config}
+	p.Notes = p.route.Notes
+	if o.Protocol == "" && config.Protocol == p.route.Scheme && !strings.HasPrefix(config.Protocol, "http") && config.Protocol != "fastcgi" {
+		p.Notes = append(p.Notes, "Load is "+config.Protocol+", going by the Service's port: --protocol chooses another.")
+	}
+
+	// Away from the cluster's network, a pod's address may be some other machine's.
+	p.sender.Check = o.PodChecks == "on" || o.PodChecks != "off" && (!outside || p.route.ClusterNetwork)
+	if !p.sender.Check && o.PodChecks != "off" {
+		p.Notes = append(p.Notes, "Pods are not checked directly from outside the cluster, so causes are less sure: "+
+			"pass --from cluster, or --pod-checks on if pod addresses route from here.")
+	}
+	p.sender.Ask = p.sender.Check && config.Direct && changesNothing(config.Targets[0])
+	address := config.Address
+	if r.url != nil {
+		address = net.JoinHostPort(r.url.Hostname(), load.PortOf(r.url))
+	}
+	if config.Direct && !o.NoConntrack {
+		p.sender.Trace, _ = netip.ParseAddrPort(address) // a name cannot be traced
+	}
+	if p.route.Headless {
+		p.sender.Headless, _, _ = net.SplitHostPort(address)
+	}
+
+	template := workload.Template(p.workload.Object)
+	p.Pod = *workload.DescribePod(&template.Spec, p.route.TargetPort)
+	p.Header = o.header(config)
+	p.Header.Load.Route, p.Header.Load.Via = p.route.Kind, p.route.Via
+	return nil
+}
+
+func (p *Plan) planTrigger(ctx context.Context, c change, output io.Writer) error {
+	client := p.workload.Client
+	described := &recording.Workload{
+		Context: client.Context, Namespace: client.Namespace, Kind: p.workload.Kind.Name, Name: p.workload.Name,
+	}
+	if service := p.route.Backend; service != nil {
+		described.Service, described.PublishesNotReady = service.Name, service.Spec.PublishNotReadyAddresses
+		described.Headless = service.Spec.ClusterIP == core.ClusterIPNone
+	}
+	if version, err := client.Discovery().ServerVersion(); err == nil {
+		described.Kubernetes = version.GitVersion
+	}
+	p.Header.Workload, p.trigger = described, p.options.trigger(c, p.workload, output)
+	described.Trigger, p.Action = actionOf(p.trigger)
+	if p.Changes = p.trigger != nil; p.Changes {
+		return p.trigger.Check(ctx)
+	}
+	return nil
+}
+
+func actionOf(t trigger.Trigger) (brief, full string) {
+	if t == nil {
+		return "none", "wait for someone else to roll it"
+	}
+	return t.Action()
+}
+
+func (p *Plan) planAgents(ctx context.Context, spec agent.Spec) error {
+	if err := spec.Avoids(p.route.Services); err != nil {
+		return err
+	}
+	if err := agent.Permitted(ctx, p.workload.Client, spec); err != nil {
+		return fmt.Errorf("%w; or send load with --from local", err)
+	}
+	p.agents, p.Changes, p.Header.Load.From = &spec, true, "cluster"
+	return nil
+}
