@@ -1,0 +1,164 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
+	"github.com/rollprobe/rollprobe/report/internal/cause"
+	"github.com/rollprobe/rollprobe/report/internal/stats"
+	"github.com/rollprobe/rollprobe/report/internal/timeline"
+)
+
+// Analyze works out what a recording means. It fails only if the recording cannot be read.
+func Analyze(rec *recording.Recording) (*Report, error) {
+	run, err := timeline.Build(rec)
+	if err != nil {
+		return nil, err
+	}
+	drops, findings := cause.Diagnose(run)
+	total := groupOf("", &run.Total)
+	r := &Report{
+		Version: 1, Name: run.Name, Started: run.Started, Seconds: seconds(run.Length),
+		Load: describeLoad(run), Settings: settingsOf(run),
+		Requests: Requests{Sent: total.Sent, OK: total.Sent - total.Dropped, Dropped: total.Dropped},
+		Errors:   total.Errors, Latency: total.Latency,
+		LongestOutage: seconds(longestOutage(run)), Resolution: resolutionOf(run),
+		Notes: slices.Clone(run.Notes), Connections: connectionsOf(rec.Facts),
+	}
+	for _, count := range run.Unsent {
+		r.Requests.Unsent += count
+	}
+	r.addGroups(run)
+	r.addFindings(findings)
+	r.addDrops(run, drops)
+	if run.Workload != nil {
+		r.addRollout(run, drops)
+	}
+	r.judge(run)
+	r.chart = chartOf(run, drops)
+	return r, nil
+}
+
+// Causes lists every cause that a finding can have.
+func Causes() []string { return cause.Names() }
+
+// Risks lists the causes that a workload's spec invites. It needs no recording.
+func Risks(kind string, status recording.Status, pod recording.PodSpec) []Risk {
+	var risks []Risk
+	for _, risk := range cause.Risks(kind, status, pod) {
+		risks = append(risks, Risk(risk))
+	}
+	return risks
+}
+
+func seconds(d time.Duration) float64 { return math.Round(d.Seconds()*1e3) / 1e3 }
+
+func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1e3 }
+
+func intervalOf(span timeline.Span) Interval { return Interval{seconds(span.From), seconds(span.To)} }
+
+func latencyOf(h *stats.Histogram) Latency {
+	return Latency{milliseconds(h.Quantile(0.5)), milliseconds(h.Quantile(0.9)), milliseconds(h.Quantile(0.99)), milliseconds(h.Max)}
+}
+
+func groupOf(name string, tally *timeline.Tally) Group {
+	group := Group{Name: name, Sent: tally.Sent, Dropped: tally.Dropped, Errors: map[string]int{}, Latency: latencyOf(&tally.Latency)}
+	maps.Copy(group.Errors, tally.Errors)
+	return group
+}
+
+func describeLoad(run *timeline.Run) Load {
+	load := Load{
+		Targets: len(run.Load.Targets), Protocol: run.Load.Protocol, Rate: run.Load.Rate, From: run.Load.From,
+		MaxLag: milliseconds(run.MaxLag),
+	}
+	if load.Targets > 0 {
+		load.Method, load.URL = run.Load.Targets[0].Method, run.Load.Targets[0].URL
+	}
+	return load
+}
+
+func (r *Report) addGroups(run *timeline.Run) {
+	for i, phase := range run.Phases {
+		r.Phases = append(r.Phases, Phase{groupOf(phase.Name, &run.ByPhase[i]), intervalOf(phase.Span)})
+	}
+	r.Lanes = []Group{}
+	for _, lane := range slices.Sorted(maps.Keys(run.ByLane)) {
+		r.Lanes = append(r.Lanes, groupOf(lane.String(), run.ByLane[lane]))
+	}
+	for _, node := range slices.Sorted(maps.Keys(run.ByNode)) {
+		if node != "" {
+			r.Nodes = append(r.Nodes, groupOf(node, run.ByNode[node]))
+		}
+	}
+	if run.OldRevision.Sent > 0 && run.NewRevision.Sent > 0 {
+		r.Revisions = []Group{groupOf("old", &run.OldRevision), groupOf("new", &run.NewRevision)}
+	}
+}
+
+func (r *Report) addFindings(findings []cause.Finding) {
+	r.Findings = []Finding{}
+	for _, found := range findings {
+		finding := Finding{
+			Cause: found.Cause, Dropped: len(found.Drops), Share: float64(len(found.Drops)) / float64(r.Requests.Dropped),
+			Pods: namesOf(found.Pods), Evidence: found.Evidence, Fix: found.Fix, Patch: found.Patch, Outlast: seconds(found.Outlast),
+		}
+		for container, sleep := range found.Sleeps {
+			if finding.Sleeps == nil {
+				finding.Sleeps = map[string]int{}
+			}
+			finding.Sleeps[container] = int(math.Ceil(sleep.Seconds()))
+		}
+		for _, drop := range found.Drops {
+			for _, other := range drop.Alternatives {
+				if finding.Alternatives == nil {
+					finding.Alternatives = map[string]int{}
+				}
+				finding.Alternatives[other]++
+			}
+		}
+		r.Findings = append(r.Findings, finding)
+	}
+}
+
+func namesOf(pods []*timeline.Pod) []string {
+	names := make([]string, len(pods))
+	for i, pod := range pods {
+		names[i] = pod.Name
+	}
+	return names
+}
+
+func longestOutage(run *timeline.Run) (longest time.Duration) {
+	var began time.Duration
+	for i, drop := range run.Drops {
+		if i == 0 || drop.Start-run.Drops[i-1].Start >= max(time.Second, 3*run.Interval()/2) {
+			began = drop.Start
+		}
+		longest = max(longest, drop.Start-began+run.Interval())
+	}
+	return longest
+}
+
+func resolutionOf(run *timeline.Run) Resolution {
+	resolution := Resolution{Service: max(0.001, seconds(run.Interval()+run.MaxLag))}
+	pods := run.ReadyAt(min(run.Trigger, run.Length))
+	// Only a request that is given a pod afresh can find that one pod's route is wrong.
+	if sums := run.During(timeline.Span{To: run.Length}); pods > 1 && sums.Balanced > 0 {
+		needed := math.Log(0.05) / math.Log(1-1/float64(pods))
+		every := run.Interval().Seconds() * float64(sums.OK) / float64(sums.Balanced)
+		resolution.Pod = max(resolution.Service, math.Round(needed*every*1e3)/1e3)
+	}
+	return resolution
+}
+
+// byCount orders the keys of counts with the largest first.
+func byCount(counts map[string]int) []string {
+	return slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
+		return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b))
+	})
+}

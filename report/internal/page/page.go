@@ -1,0 +1,161 @@
+// Package page lays out text for a terminal of 100 columns. Whatever it is given stays text:
+// no escape sequence gets through but its own colours.
+package page
+
+import (
+	"bytes"
+	"io"
+	"strings"
+
+	"github.com/clipperhouse/displaywidth"
+	"github.com/olekukonko/tablewriter"
+	"github.com/olekukonko/tablewriter/renderer"
+	"github.com/olekukonko/tablewriter/tw"
+
+	"github.com/rollprobe/rollprobe/report/internal/words"
+)
+
+// Width is the most columns that a line takes.
+const Width = 100
+
+// Style is a colour or weight.
+type Style string
+
+// The styles.
+const (
+	Normal Style = ""
+	Bold   Style = "1"
+	Faint  Style = "2"
+	Red    Style = "1;31"
+	Green  Style = "1;32"
+	Yellow Style = "1;33"
+)
+
+// Page collects lines.
+type Page struct {
+	Color bool
+	text  bytes.Buffer
+}
+
+// WriteTo writes the page out.
+func (p *Page) WriteTo(w io.Writer) (int64, error) { return p.text.WriteTo(w) }
+
+func (p *Page) paint(style Style, text string) string {
+	if !p.Color || style == Normal || strings.TrimSpace(text) == "" {
+		return text
+	}
+	return "\x1b[" + string(style) + "m" + text + "\x1b[0m"
+}
+
+// Blank adds an empty line.
+func (p *Page) Blank() { p.text.WriteByte('\n') }
+
+// Heading starts a section.
+func (p *Page) Heading(text string) {
+	p.Blank()
+	p.Line(Bold, text)
+}
+
+// Line adds text as it is, shortened if it is too wide.
+func (p *Page) Line(style Style, text string) {
+	p.text.WriteString(p.paint(style, Fit(strings.TrimRight(text, " "), Width)) + "\n")
+}
+
+// Paragraph wraps text after a label, which has the style. Later lines are indented past the label.
+func (p *Page) Paragraph(style Style, label, text string) {
+	label = Fit(label, Width/2)
+	indent := displaywidth.String(label)
+	lead := p.paint(style, label)
+	for _, line := range wrap(words.Plain(text), Width-indent) {
+		p.text.WriteString(lead + line + "\n")
+		lead = strings.Repeat(" ", indent)
+	}
+}
+
+func wrap(text string, width int) []string {
+	lines := []string{""}
+	for word := range strings.FieldsSeq(text) {
+		last := &lines[len(lines)-1]
+		switch {
+		case *last == "":
+			*last = word
+		case displaywidth.String(*last+" "+word) <= width:
+			*last += " " + word
+		default:
+			lines = append(lines, word)
+		}
+		for long := lines[len(lines)-1]; displaywidth.String(long) > width; long = lines[len(lines)-1] {
+			head := displaywidth.TruncateString(long, width, "")
+			lines = append(lines[:len(lines)-1], head, long[len(head):])
+		}
+	}
+	return lines
+}
+
+// Fit shortens text to a width by cutting its end. Escapes are spelt out first, as that widens them.
+func Fit(text string, width int) string {
+	return displaywidth.TruncateString(words.Plain(text), width, "…")
+}
+
+// Name shortens a pod's name to a width by cutting its start, as the end tells pods apart.
+func Name(name string, width int) string {
+	name = words.Plain(name)
+	if displaywidth.String(name) <= width {
+		return name
+	}
+	runes := []rune(name)
+	runes = runes[max(0, len(runes)-width):]
+	for displaywidth.String(string(runes)) >= width {
+		runes = runes[1:]
+	}
+	return "…" + string(runes)
+}
+
+// Table adds rows under a bold header. Each letter of align is l or r, for one column.
+// A row that is too wide wraps in its last column.
+func (p *Page) Table(align string, rows [][]string) {
+	var alignment tw.Alignment
+	for _, side := range align {
+		alignment = append(alignment, map[rune]tw.Align{'l': tw.AlignLeft, 'r': tw.AlignRight}[side])
+	}
+	var out bytes.Buffer
+	table := tablewriter.NewTable(&out,
+		tablewriter.WithRenderer(renderer.NewBlueprint(tw.Rendition{
+			Borders: tw.BorderNone, Settings: tw.Settings{Separators: tw.SeparatorsNone, Lines: tw.LinesNone},
+		})),
+		tablewriter.WithPadding(tw.Padding{Right: "  ", Overwrite: true}), tablewriter.WithAlignment(alignment),
+		tablewriter.WithRowAutoWrap(tw.WrapNone), tablewriter.WithTrimSpace(tw.Off), tablewriter.WithEastAsian(tw.Off))
+	for _, row := range wrapLastColumn(rows) {
+		_ = table.Append(row) // strings and a buffer give it no way to fail
+	}
+	_ = table.Render()
+	p.Blank()
+	style := Bold
+	for line := range strings.Lines(out.String()) {
+		p.Line(style, strings.TrimSuffix(line, "\n"))
+		style = Normal
+	}
+}
+
+func wrapLastColumn(rows [][]string) [][]string {
+	const narrowest = 12
+	last, room := len(rows[0])-1, Width
+	for column := range last {
+		widest := 0
+		for _, row := range rows {
+			widest = max(widest, displaywidth.String(words.Plain(row[column])))
+		}
+		room -= widest + 2
+	}
+	var wrapped [][]string
+	for _, row := range rows {
+		for i, line := range wrap(words.Plain(row[last]), max(narrowest, room)) {
+			cells := make([]string, last, last+1)
+			for column := 0; i == 0 && column < last; column++ {
+				cells[column] = words.Plain(row[column])
+			}
+			wrapped = append(wrapped, append(cells, line))
+		}
+	}
+	return wrapped
+}

@@ -1,0 +1,324 @@
+package timeline
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
+)
+
+// The phases of a pod, in order.
+const (
+	Starting  = "starting"
+	JustReady = "just-ready"
+	Serving   = "serving"
+	PreStop   = "pre-stop"
+	Shutdown  = "shutdown"
+	Exited    = "exited"
+)
+
+// PodPhases lists them.
+var PodPhases = []string{Starting, JustReady, Serving, PreStop, Shutdown, Exited}
+
+const (
+	justReadyFor = 5 * time.Second
+	// signalDelay is how long the kubelet may take to send a signal that is due.
+	signalDelay = 300 * time.Millisecond
+	// ExitDelay is how long the kubelet may take to notice an exit and report it.
+	ExitDelay = 2500 * time.Millisecond
+)
+
+// Pod is the life of one pod. A Span here is one moment, from its earliest to its latest possible time.
+type Pod struct {
+	UID, Name, Revision, Node string
+	Spec                      recording.PodSpec
+	// Old is set for a pod that was there at the trigger, and New for one made after it.
+	Old, New bool
+
+	Created time.Duration
+	// Routed lists the intervals in which its endpoint was ready.
+	Routed []Span
+	// Accepting is when checks first found its port open.
+	Accepting Span
+	Deleted   Span
+	// Signalled is when its serving container got the stop signal. SignalAt is the best guess.
+	Signalled Span
+	SignalAt  time.Duration
+	// Stopped is when it ceased to accept connections, and Exited when its last container had ended.
+	Stopped, Exited Span
+	Gone            time.Duration
+
+	Grace      time.Duration
+	Exits      map[string]recording.Exit
+	HookFailed bool
+	Crashes    []Crash
+	// Checked is set when direct connections reached it, so that their failures mean something.
+	Checked bool
+
+	connects map[int][]Check
+	// served is connects[Spec.Port], which is looked up for each drop and suspect.
+	served    []Check
+	Answers   []Check
+	liveness  []time.Duration
+	last      recording.Pod
+	firstUp   Span
+	killed    bool
+	wasReady  bool
+	addresses []string
+	// routedAtStart is set when its endpoint was ready before the recording began.
+	routedAtStart bool
+}
+
+// Crash is a container that ended while its pod was not being deleted.
+type Crash struct {
+	Container string
+	// When starts where the trouble may have, and ends where the exit was seen.
+	When     Span
+	Exit     recording.Exit
+	Liveness bool
+}
+
+func (r *Run) readPods(facts []recording.Fact) {
+	for _, fact := range facts {
+		if fact.Pod != nil {
+			r.podFor(fact).update(r, fact.At, *fact.Pod)
+		}
+	}
+	for _, fact := range facts {
+		if check := fact.Check; check != nil && r.byUID[check.Pod] != nil {
+			r.byUID[check.Pod].addCheck(fact.At, *check)
+		}
+		if event := fact.Event; event != nil && r.byUID[event.Pod] != nil {
+			pod := r.byUID[event.Pod]
+			pod.HookFailed = pod.HookFailed || event.Reason == "FailedPreStopHook"
+			if event.Reason == "Unhealthy" && strings.HasPrefix(event.Message, "Liveness") {
+				pod.liveness = append(pod.liveness, fact.At)
+			}
+		}
+	}
+}
+
+func (r *Run) podFor(fact recording.Fact) *Pod {
+	pod := r.byUID[fact.Pod.UID]
+	if pod == nil {
+		pod = &Pod{
+			UID: fact.Pod.UID, Name: fact.Pod.Name, Created: fact.At, New: !fact.Initial && fact.At >= r.Trigger,
+			Accepting: never, Deleted: never, Signalled: never, SignalAt: Never, Stopped: never, Exited: never, Gone: Never,
+			Exits: map[string]recording.Exit{}, connects: map[int][]Check{}, last: *fact.Pod,
+		}
+		r.Pods, r.byUID[pod.UID] = append(r.Pods, pod), pod
+		r.byName[pod.Name] = append(r.byName[pod.Name], pod)
+	}
+	for _, address := range fact.Pod.IPs {
+		if !slices.Contains(pod.addresses, address) {
+			pod.addresses, r.byPeer[address] = append(pod.addresses, address), append(r.byPeer[address], pod)
+		}
+	}
+	return pod
+}
+
+func (p *Pod) update(r *Run, at time.Duration, now recording.Pod) {
+	if now.Spec != nil {
+		p.Spec = *now.Spec
+	}
+	p.Revision, p.Node, p.wasReady = cmp.Or(now.Revision, p.Revision), cmp.Or(now.Node, p.Node), p.wasReady || now.Ready
+	seen := r.seenAt(at)
+	if (now.Deleting || now.Gone) && !p.Deleted.Happened() {
+		p.Deleted, p.Grace = seen, now.Grace
+	}
+	running := false
+	for _, container := range now.Containers {
+		running = running || container.Running
+		// With this reason the exit code is only the kubelet's guess.
+		if exit := container.Exit; p.Deleted.Happened() && exit != nil && exit.Reason != "ContainerStatusUnknown" {
+			p.Exits[container.Name] = *exit
+		}
+		if !p.Deleted.Happened() {
+			p.noticeCrash(container, Span{seen.From - ExitDelay, at})
+		}
+	}
+	if p.Deleted.Happened() && !p.Exited.Happened() && (now.Gone || !running && len(now.Containers) > 0) {
+		p.Exited = Span{max(p.Deleted.From, seen.From-ExitDelay), at}
+	}
+	if now.Gone {
+		p.Gone = min(p.Gone, at)
+	}
+	p.last = now
+}
+
+func (p *Pod) noticeCrash(now recording.ContainerState, when Span) {
+	for _, before := range p.last.Containers {
+		if before.Name != now.Name || !before.Running || now.Running && now.Restarts <= before.Restarts {
+			continue
+		}
+		// An init container that has done its work is not in the spec.
+		if slices.ContainsFunc(p.Spec.Containers, func(c recording.ContainerSpec) bool { return c.Name == now.Name }) {
+			p.Crashes = append(p.Crashes, Crash{Container: now.Name, When: when, Exit: *cmp.Or(now.Exit, now.LastExit, &recording.Exit{})})
+		}
+	}
+}
+
+// conclude works out the moments that no fact marks.
+func (p *Pod) conclude(r *Run) {
+	p.Old = !p.New && p.Deleted.To >= r.Trigger
+	r.EarlierStops = r.EarlierStops || p.Deleted.Happened() && p.Deleted.To < r.Trigger
+	p.firstUp = never
+	if len(p.Routed) > 0 {
+		p.firstUp = r.seenAt(p.Routed[0].From)
+	}
+	// An exporter's connections can be older than its recording, and so can the route to such a pod.
+	if p.routedAtStart {
+		p.firstUp.From = -Never
+	}
+	p.served = p.connects[p.Spec.Port]
+	p.findAccepting()
+	for i := range p.Crashes {
+		p.blameLiveness(&p.Crashes[i])
+	}
+	if !p.Deleted.Happened() {
+		return
+	}
+	p.Grace = cmp.Or(p.Grace, p.Spec.Grace)
+	p.findStop()
+
+	server := p.Server()
+	p.Signalled = p.SignalOf(server)
+	p.SignalAt = min(p.Deleted.To+p.sleepOf(server), max(p.Deleted.To, p.Stopped.To))
+	if !p.SignalKnown() {
+		p.SignalAt = max(p.SignalAt, min(p.Stopped.To, p.Signalled.To))
+	}
+	// Checks that are far apart, or absent, leave the spec as the better witness.
+	if !p.Checked || p.Stopped.From < p.Signalled.From && p.Signalled.From < p.Stopped.To {
+		p.Stopped.From = min(p.Signalled.From, p.Stopped.To)
+	}
+	p.Exited.From = min(max(p.Exited.From, p.Stopped.From), p.Exited.To)
+	p.killed = p.outlivedGrace()
+}
+
+func (p *Pod) blameLiveness(crash *Crash) {
+	for _, container := range p.Spec.Containers {
+		probe := container.Liveness
+		if container.Name != crash.Container || probe == nil {
+			continue
+		}
+		during := Span{crash.When.From - probe.Period*time.Duration(probe.Failures) - p.Spec.Grace, crash.When.To}
+		if i := slices.IndexFunc(p.liveness, during.Holds); i >= 0 {
+			crash.Liveness, crash.When.From = true, min(crash.When.From, p.liveness[i]-probe.Period-time.Second)
+		}
+	}
+}
+
+// Server returns the container that takes the Service's traffic.
+func (p *Pod) Server() recording.ContainerSpec { return p.Spec.Server() }
+
+func (p *Pod) sleepOf(container recording.ContainerSpec) time.Duration {
+	if p.HookFailed {
+		return 0
+	}
+	return min(container.Sleep(), p.Grace)
+}
+
+// SignalKnown is false when a hook of unknown length, or other containers, come before the signal.
+func (p *Pod) SignalKnown() bool { return signalKnown(p.Server()) }
+
+func signalKnown(container recording.ContainerSpec) bool {
+	return !container.Sidecar && (container.PreStop == nil || !container.PreStop.DoesMore)
+}
+
+// SignalOf is when a container got its stop signal.
+func (p *Pod) SignalOf(container recording.ContainerSpec) Span {
+	sleep := p.sleepOf(container)
+	signal := Span{p.Deleted.From + sleep, p.Deleted.To + sleep + signalDelay}
+	if !signalKnown(container) || p.HookFailed {
+		signal.To = p.Exited.To
+	}
+	if signal.From > p.Exited.To || p.Checked && container.Name == p.Server().Name && signal.From > p.Stopped.To {
+		signal.From = p.Deleted.From // the hook did not sleep as the spec says
+	}
+	return Span{signal.From, max(signal.From, min(signal.To, p.Exited.To))}
+}
+
+// FirstRouted is when its endpoint first became ready.
+func (p *Pod) FirstRouted() Span { return p.firstUp }
+
+// Unrouted is when its endpoint last ceased to be ready, or Never.
+func (p *Pod) Unrouted() time.Duration {
+	if len(p.Routed) == 0 {
+		return Never
+	}
+	return p.Routed[len(p.Routed)-1].To
+}
+
+// Killed reports whether a container was still running when the grace period ran out.
+func (p *Pod) Killed() bool { return p.killed }
+
+func (p *Pod) outlivedGrace() bool {
+	const sigkill = 137
+	ranOut := p.Exited.To < Never && p.Exited.To >= p.Deleted.From+p.Grace
+	for _, exit := range p.Exits {
+		if exit.Code == sigkill && exit.Reason != "OOMKilled" {
+			return ranOut
+		}
+	}
+	return ranOut && len(p.Exits) == 0 && p.Exited.From >= p.Deleted.To+p.Grace-ExitDelay && p.Grace > 2*ExitDelay
+}
+
+// Life divides the pod's life into its phases. Some may be empty, and the last ones may start Never.
+func (p *Pod) Life() []Phase {
+	starts, life := p.phaseStarts(), make([]Phase, len(PodPhases))
+	for i, name := range PodPhases {
+		life[i] = Phase{name, Span{starts[i], starts[i+1]}}
+	}
+	return life
+}
+
+// phaseStarts follows PodPhases, and ends with Never.
+func (p *Pod) phaseStarts() [7]time.Duration {
+	routed, serving := p.firstUp.To, p.firstUp.To
+	if p.New {
+		serving += justReadyFor
+		if p.Checked {
+			serving = max(serving, p.Accepting.To)
+		}
+	}
+	starts := [...]time.Duration{p.Created, routed, serving, p.Deleted.To, p.SignalAt, p.Exited.To, Never}
+	for i := len(starts) - 2; i >= 0; i-- {
+		starts[i] = min(starts[i], starts[i+1])
+	}
+	return starts
+}
+
+// PhaseAt names the pod's phase at t.
+func (p *Pod) PhaseAt(t time.Duration) string {
+	starts := p.phaseStarts()
+	for i, name := range PodPhases {
+		if t < starts[i+1] {
+			return name
+		}
+	}
+	return Exited
+}
+
+// identify returns the pod that a request is known to have reached, or nil.
+// Names and addresses are used again, so it is the latest that had them.
+func (r *Run) identify(request *recording.Request) *Pod {
+	if request.Pod == "" && request.Peer == "" {
+		return nil
+	}
+	candidates := r.byName[request.Pod]
+	if request.Pod == "" || len(candidates) == 0 {
+		candidates = r.byPeer[request.Peer]
+	}
+	opened := request.Start - request.ConnectionAge
+	if r.Load.Route != recording.Direct {
+		opened = request.End
+	}
+	for _, pod := range slices.Backward(candidates) {
+		if r.seenAt(pod.Created).From <= opened || pod == candidates[0] {
+			return pod
+		}
+	}
+	return nil
+}

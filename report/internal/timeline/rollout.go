@@ -1,0 +1,167 @@
+package timeline
+
+import (
+	"cmp"
+	"sort"
+	"time"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
+)
+
+func (r *Run) readStatuses(facts []recording.Fact) {
+	for _, fact := range facts {
+		status := fact.Status
+		if status == nil {
+			continue
+		}
+		if fact.At < r.Trigger || fact.Initial {
+			r.Before, r.Revisions = *status, nil
+		}
+		r.trackRevision(fact.At, status)
+		if status.Step != r.After.Step && len(r.CanarySteps) > 0 {
+			last := &r.CanarySteps[len(r.CanarySteps)-1]
+			last.To = min(last.To, fact.At)
+		}
+		if status.Step != r.After.Step && status.Step != "" {
+			r.CanarySteps = append(r.CanarySteps, Phase{status.Step, Span{fact.At, r.Length}})
+		}
+		// A pod that fails later makes the status incomplete again, and that is not the rollout.
+		if status.Template != r.After.Template || status.Updated < r.After.Updated {
+			r.Completed = Never
+		}
+		if status.Complete && !r.After.Complete && fact.At >= r.Trigger && (r.Completed == Never || status.Updated != r.After.Updated) {
+			r.Completed = fact.At
+		}
+		r.After = *status
+	}
+}
+
+func (r *Run) trackRevision(at time.Duration, status *recording.Status) {
+	if count := len(r.Revisions); count == 0 || r.Revisions[count-1].template != status.Template {
+		if count > 1 {
+			r.Revisions[count-1].Superseded = !r.Revisions[count-1].complete
+		}
+		r.Revisions = append(r.Revisions, Revision{Images: status.Images, Began: at, template: status.Template})
+	}
+	revision := &r.Revisions[len(r.Revisions)-1]
+	revision.Name, revision.complete = cmp.Or(status.Revision, revision.Name), status.Complete
+}
+
+// readEndpoints falls back on the pods' readiness where no Service was watched.
+func (r *Run) readEndpoints(facts []recording.Fact) {
+	watched := r.Workload != nil && r.Workload.Service != ""
+	ready := map[string]bool{}
+	for _, fact := range facts {
+		var uid string
+		var now bool
+		switch {
+		case watched && fact.Endpoint != nil:
+			uid, now = fact.Endpoint.Pod, fact.Endpoint.Ready
+		case !watched && fact.Pod != nil:
+			uid, now = fact.Pod.UID, fact.Pod.Ready && !fact.Pod.Deleting && !fact.Pod.Gone
+		default:
+			continue
+		}
+		if ready[uid] == now {
+			continue
+		}
+		if ready[uid] = now; !now {
+			delete(ready, uid)
+		}
+		if last := len(r.Ready) - 1; last >= 0 && r.Ready[last].At == fact.At {
+			r.Ready = r.Ready[:last]
+		}
+		r.Ready = append(r.Ready, Step{fact.At, len(ready)})
+		if pod := r.byUID[uid]; pod != nil && now {
+			pod.Routed = append(pod.Routed, Span{fact.At, Never})
+			pod.routedAtStart = pod.routedAtStart || fact.Initial
+		} else if pod != nil {
+			pod.Routed[len(pod.Routed)-1].To = fact.At
+		}
+	}
+	for i, step := range r.Ready {
+		if step.Count > 0 {
+			continue
+		}
+		until := r.Length
+		if i+1 < len(r.Ready) {
+			until = r.Ready[i+1].At
+		}
+		r.Empty = append(r.Empty, Span{step.At, until})
+	}
+	if watched && len(r.Ready) == 0 {
+		r.Empty = []Span{{0, r.Length}}
+	}
+}
+
+// FewestReady returns the lowest count of ready endpoints during a span.
+func (r *Run) FewestReady(during Span) int {
+	i := max(0, sort.Search(len(r.Ready), func(i int) bool { return r.Ready[i].At > during.From })-1)
+	if i == len(r.Ready) {
+		return 0
+	}
+	fewest := r.Ready[i].Count
+	for i++; i < len(r.Ready) && r.Ready[i].At <= during.To; i++ {
+		fewest = min(fewest, r.Ready[i].Count)
+	}
+	return fewest
+}
+
+// ReadyAt counts the ready endpoints at t.
+func (r *Run) ReadyAt(t time.Duration) int { return r.FewestReady(Span{t, t}) }
+
+func (r *Run) dividePhases() {
+	firstDeleted, lastGone := Never, time.Duration(0)
+	for _, pod := range r.Pods {
+		if pod.Deleted.Happened() && pod.Deleted.To >= r.Trigger {
+			firstDeleted, lastGone = min(firstDeleted, pod.Deleted.To), max(lastGone, pod.Gone)
+		}
+	}
+	drain := max(firstDeleted, r.Completed)
+	starts := []Phase{
+		{Name: recording.Baseline}, {recording.ScaleUp, Span{From: r.Trigger}}, {recording.Replace, Span{From: firstDeleted}},
+		{recording.Drain, Span{From: drain}}, {recording.Settle, Span{From: max(drain, lastGone)}},
+	}
+	for _, phase := range starts {
+		if !phase.Happened() {
+			break
+		}
+		if last := len(r.Phases) - 1; last >= 0 {
+			r.Phases[last].To = phase.From
+		}
+		phase.To = r.Length
+		r.Phases = append(r.Phases, phase)
+	}
+}
+
+// PhaseAt returns the index of the phase that t is in.
+func (r *Run) PhaseAt(t time.Duration) int {
+	index := len(r.Phases) - 1
+	for index > 0 && t < r.Phases[index].From {
+		index--
+	}
+	return index
+}
+
+// Settled is when the last old pod was gone, or Never.
+func (r *Run) Settled() time.Duration {
+	if last := r.Phases[len(r.Phases)-1]; last.Name == recording.Settle {
+		return last.From
+	}
+	return Never
+}
+
+// Replaced counts the pods from before the trigger that stopped, if any new one took traffic.
+func (r *Run) Replaced() int {
+	stopped, succeeded := 0, false
+	for _, pod := range r.Pods {
+		if pod.Old && pod.Deleted.Happened() && pod.Exited.To < Never {
+			stopped++
+		}
+		succeeded = succeeded || pod.New && (len(pod.Routed) > 0 || pod.wasReady)
+	}
+	if !succeeded {
+		return 0
+	}
+	return stopped
+}

@@ -1,0 +1,216 @@
+// Package timeline turns a recording into intervals on one time axis, each with its uncertainty.
+// It says what happened and when. Package cause says why.
+package timeline
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
+)
+
+const (
+	// Never is the time of what did not happen. Sums with it stay far from overflow.
+	Never = time.Duration(1 << 60)
+	// watchDelay is how long before its fact a change may have been made, and acted on by others.
+	watchDelay = 100 * time.Millisecond
+)
+
+// Span is an interval with both of its ends. For a moment, it is the earliest and the latest time possible.
+type Span struct{ From, To time.Duration }
+
+var never = Span{Never, Never}
+
+// Happened is false for the moment of what did not happen.
+func (s Span) Happened() bool { return s.From < Never }
+
+// Holds reports whether t is in s.
+func (s Span) Holds(t time.Duration) bool { return s.From <= t && t <= s.To }
+
+// Meets reports whether the two overlap.
+func (s Span) Meets(other Span) bool { return s.From <= other.To && other.From <= s.To }
+
+// Widen adds a margin at each end.
+func (s Span) Widen(by time.Duration) Span { return Span{s.From - by, s.To + by} }
+
+// Phase is one rollout phase.
+type Phase struct {
+	Name string
+	Span
+}
+
+// Revision is one pod template that the workload had.
+type Revision struct {
+	Name   string
+	Images []string
+	Began  time.Duration
+	// Superseded is set when a newer one came before it was complete.
+	Superseded bool
+
+	template int
+	complete bool
+}
+
+// Step is a count that holds from a time on.
+type Step struct {
+	At    time.Duration
+	Count int
+}
+
+// Run is everything known of one recording.
+type Run struct {
+	recording.Header
+	Length time.Duration
+	Cut    bool
+	End    recording.End
+	// Trigger and Completed are Never where they did not happen.
+	Trigger, Completed time.Duration
+	Phases             []Phase
+
+	// Before is the workload's status at the trigger, and After at the end.
+	Before, After recording.Status
+	Revisions     []Revision
+	// CanarySteps are Phases named after the steps.
+	CanarySteps []Phase
+	// Pods are in the order of their creation.
+	Pods []*Pod
+	// Ready counts the Service's ready endpoints. Empty is when there was none.
+	Ready []Step
+	Empty []Span
+	Blind []Span
+	// EarlierStops is set when pods stopped so shortly before the trigger that NAT entries may remain.
+	EarlierStops bool
+	Events       []recording.Fact
+	Notes        []string
+	Senders      map[int]recording.Sender
+	// Slack is how far apart two sightings of one moment may be.
+	Slack time.Duration
+
+	Traffic
+
+	byUID          map[string]*Pod
+	byName, byPeer map[string][]*Pod
+}
+
+// Build reads a recording.
+func Build(rec *recording.Recording) (*Run, error) {
+	r := &Run{
+		Header: rec.Header, Length: rec.Length, Cut: rec.Cut, Trigger: Never, Completed: Never,
+		Senders: map[int]recording.Sender{}, byUID: map[string]*Pod{}, byName: map[string][]*Pod{}, byPeer: map[string][]*Pod{},
+	}
+	facts := inOrder(rec.Facts)
+	r.readRun(facts)
+	r.readStatuses(facts)
+	r.readPods(facts)
+	r.readEndpoints(facts)
+	for _, pod := range r.Pods {
+		pod.conclude(r)
+	}
+	r.dividePhases()
+	return r, r.readTraffic(rec)
+}
+
+// inOrder sorts by time and then by content, so that the order of writing changes nothing.
+func inOrder(written []recording.Fact) []recording.Fact {
+	facts := slices.Clone(written)
+	slices.SortFunc(facts, func(a, b recording.Fact) int { return cmp.Compare(a.At, b.At) })
+	for rest := facts; len(rest) > 0; {
+		together := 1
+		for together < len(rest) && rest[together].At == rest[0].At {
+			together++
+		}
+		if together > 1 {
+			sortByContent(rest[:together])
+		}
+		rest = rest[together:]
+	}
+	return facts
+}
+
+func sortByContent(facts []recording.Fact) {
+	type keyed struct {
+		key  []byte
+		fact recording.Fact
+	}
+	all := make([]keyed, len(facts))
+	for i, fact := range facts {
+		all[i].key, _ = json.Marshal(fact) // it was read from JSON
+		all[i].fact = fact
+	}
+	slices.SortFunc(all, func(a, b keyed) int { return bytes.Compare(a.key, b.key) })
+	for i := range all {
+		facts[i] = all[i].fact
+	}
+}
+
+func (r *Run) readRun(facts []recording.Fact) {
+	var clockError time.Duration
+	noted := map[string]bool{}
+	for _, fact := range facts {
+		switch {
+		case fact.Trigger != nil:
+			r.Trigger = min(r.Trigger, fact.At)
+		case fact.End != nil:
+			r.End = *fact.End
+		case fact.Note != nil && !noted[fact.Note.Text]:
+			r.Notes, noted[fact.Note.Text] = append(r.Notes, fact.Note.Text), true
+		case fact.Gap != nil && fact.Gap.Resource != "events":
+			r.Blind = append(r.Blind, Span{min(max(0, fact.Gap.From), fact.At), fact.At})
+		case fact.Event != nil && fact.Initial:
+			r.EarlierStops = r.EarlierStops || fact.Event.Reason == "Killing"
+		case fact.Event != nil:
+			r.Events = append(r.Events, fact)
+		case fact.Sender != nil:
+			known, more := r.Senders[fact.Sender.Index], fact.Sender
+			r.Senders[more.Index] = recording.Sender{
+				Index: more.Index, Node: cmp.Or(more.Node, known.Node), Software: cmp.Or(more.Software, known.Software),
+				ClockError: max(more.ClockError, known.ClockError),
+			}
+			clockError = max(clockError, min(more.ClockError, time.Minute))
+		}
+	}
+	r.Slack = 5*time.Millisecond + clockError
+	r.Blind = merge(r.Blind)
+}
+
+func merge(spans []Span) []Span {
+	slices.SortFunc(spans, func(a, b Span) int { return cmp.Compare(a.From, b.From) })
+	var merged []Span
+	for _, span := range spans {
+		if last := len(merged) - 1; last >= 0 && merged[last].Meets(span) {
+			merged[last].To = max(merged[last].To, span.To)
+		} else {
+			merged = append(merged, span)
+		}
+	}
+	return merged
+}
+
+// Find returns the first of spans, which are in order and apart, that meets within.
+func Find(spans []Span, within Span) (Span, bool) {
+	i := sort.Search(len(spans), func(i int) bool { return spans[i].To >= within.From })
+	if i < len(spans) && spans[i].Meets(within) {
+		return spans[i], true
+	}
+	return never, false
+}
+
+// seenAt is when something may have happened that the watch delivered at t.
+func (r *Run) seenAt(t time.Duration) Span {
+	if gap, blind := Find(r.Blind, Span{t - watchDelay, t}); blind {
+		return Span{gap.From - watchDelay, t}
+	}
+	return Span{t - watchDelay, t}
+}
+
+// Interval is the time between two requests.
+func (r *Run) Interval() time.Duration {
+	if !(r.Load.Rate >= 0.001) {
+		return time.Second
+	}
+	return time.Duration(float64(time.Second) / r.Load.Rate)
+}

@@ -1,0 +1,176 @@
+package timeline
+
+import (
+	"time"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
+	"github.com/rollprobe/rollprobe/report/internal/stats"
+)
+
+const (
+	maxSlots = 200_000
+	// A request sent more than LateAfter behind its time counts against the rate.
+	LateAfter = 100 * time.Millisecond
+)
+
+// Tally counts requests. Latency is of the good ones, from when each was due.
+type Tally struct {
+	Sent, Dropped int
+	Errors        map[string]int
+	Latency       stats.Histogram
+}
+
+func (t *Tally) add(request *recording.Request) {
+	if t.Sent++; request.Error == "" {
+		t.Latency.Add(request.End - request.Due)
+		return
+	}
+	if t.Dropped++; t.Errors == nil {
+		t.Errors = map[string]int{}
+	}
+	t.Errors[request.Error]++
+}
+
+// Counts are sums over the requests sent in some interval.
+type Counts struct {
+	Sent, OK int
+	// Balanced counts the good requests that were each given a pod afresh.
+	Balanced int
+	// Latency is the sum over the good ones.
+	Latency time.Duration
+}
+
+// Traffic sums up the requests, in memory that grows with the drops only.
+type Traffic struct {
+	// Sending is from the first request's due time to the last one's.
+	Sending Span
+	Total   Tally
+	// ByPhase follows Run.Phases.
+	ByPhase []Tally
+	// Rolling is the requests due from the trigger on.
+	Rolling Tally
+	ByLane  map[recording.Lane]*Tally
+	ByNode  map[string]*Tally
+	// OldRevision and NewRevision split the requests whose pod is known.
+	OldRevision, NewRevision Tally
+	// Unsent counts the prober's own failures, by reason.
+	Unsent map[string]int
+	// Doubtful counts those of Unsent that did go out, and timed out while the prober was behind.
+	Doubtful int
+	Late     int
+	MaxLag   time.Duration
+	// Drops are in the order in which they were sent.
+	Drops []Drop
+
+	slot time.Duration
+	// before[i] sums the requests sent before slot i.
+	before []Counts
+	// slowest[i] is the worst latency of a good request sent in slot i.
+	slowest []time.Duration
+}
+
+func (r *Run) readTraffic(rec *recording.Recording) error {
+	t := &r.Traffic
+	*t = Traffic{
+		Sending: Span{Never, 0}, ByPhase: make([]Tally, len(r.Phases)), Unsent: map[string]int{},
+		ByLane: map[recording.Lane]*Tally{}, ByNode: map[string]*Tally{},
+		slot: max(5*time.Millisecond, r.Length/maxSlots),
+	}
+	slots := int(r.Length/t.slot) + 1
+	t.before, t.slowest = make([]Counts, slots+1), make([]time.Duration, slots)
+	var drops dropList
+	if err := rec.EachRequest(func(request recording.Request) { r.count(&request, &drops) }); err != nil {
+		return err
+	}
+	for i := 1; i <= slots; i++ {
+		t.before[i] = t.before[i].plus(t.before[i-1], 1)
+	}
+	t.Drops = drops.inOrderOfSending()
+	t.Sending.From = min(t.Sending.From, t.Sending.To)
+	first, last := &r.Phases[0], &r.Phases[len(r.Phases)-1]
+	last.To = max(last.From, min(r.Length, t.Sending.To+r.Interval()))
+	first.From = min(first.To, t.Sending.From)
+	return nil
+}
+
+func (r *Run) count(request *recording.Request, drops *dropList) {
+	t := &r.Traffic
+	t.Sending = Span{min(t.Sending.From, request.Due), max(t.Sending.To, request.Due)}
+	if request.Unsent {
+		t.Unsent[request.Error]++
+		if request.Error == recording.ProberStalled && request.End > request.Start {
+			t.Doubtful++
+		}
+		return
+	}
+	lag := request.Start - request.Due
+	if t.MaxLag = max(t.MaxLag, lag); lag > LateAfter {
+		t.Late++
+	}
+	t.Total.add(request)
+	t.ByPhase[r.PhaseAt(request.Due)].add(request)
+	if request.Due >= r.Trigger {
+		t.Rolling.add(request)
+	}
+	tally(t.ByLane, request.Lane).add(request)
+	tally(t.ByNode, r.Senders[request.Source].Node).add(request)
+	pod := r.identify(request)
+	if pod != nil && pod.New {
+		t.NewRevision.add(request)
+	} else if pod != nil {
+		t.OldRevision.add(request)
+	}
+
+	slot := int(request.Start / t.slot)
+	sums := &t.before[slot+1]
+	if sums.Sent++; request.Error != "" {
+		drops.add(request, pod)
+		return
+	}
+	sums.OK++
+	sums.Latency += request.End - request.Due
+	t.slowest[slot] = max(t.slowest[slot], request.End-request.Due)
+	if !request.Reused || r.Load.Route == recording.Proxied {
+		sums.Balanced++
+	}
+}
+
+func tally[K comparable](tallies map[K]*Tally, key K) *Tally {
+	t := tallies[key]
+	if t == nil {
+		t = &Tally{}
+		tallies[key] = t
+	}
+	return t
+}
+
+func (c Counts) plus(other Counts, sign int) Counts {
+	return Counts{c.Sent + sign*other.Sent, c.OK + sign*other.OK, c.Balanced + sign*other.Balanced,
+		c.Latency + time.Duration(sign)*other.Latency}
+}
+
+// MeanLatency is that of the good requests, or 0 when there is none.
+func (c Counts) MeanLatency() time.Duration { return c.Latency / time.Duration(max(1, c.OK)) }
+
+func (t *Traffic) slots(during Span) (from, to int) {
+	index := func(at time.Duration) int { return int(min(max(0, at/t.slot), time.Duration(len(t.slowest)))) }
+	return index(during.From), max(index(during.From), index(during.To))
+}
+
+// During sums the requests sent in a span, to within a few milliseconds at each end.
+func (t *Traffic) During(span Span) Counts {
+	from, to := t.slots(span)
+	return t.before[to].plus(t.before[from], -1)
+}
+
+// Slowest is the worst latency of a good request sent in a span.
+func (t *Traffic) Slowest(span Span) (slowest time.Duration) {
+	from, to := t.slots(span)
+	for _, latency := range t.slowest[from:to] {
+		slowest = max(slowest, latency)
+	}
+	return slowest
+}
+
+// Grain is the shortest span that During and Slowest can tell apart.
+func (t *Traffic) Grain() time.Duration { return t.slot }

@@ -1,0 +1,129 @@
+// Package webpage renders results as one HTML file that loads nothing.
+// The words are in the markup, so they can be read where scripts are blocked. Only the timeline needs one.
+package webpage
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"embed"
+	"encoding/base64"
+	"fmt"
+	"html/template"
+	"io"
+	"strings"
+
+	"github.com/rollprobe/rollprobe/report/internal/words"
+)
+
+//go:embed assets
+var assets embed.FS
+
+// Page is a suite, or a lone run when it has no Verdict.
+type Page struct {
+	Title     string
+	Verdict   *Verdict
+	Scenarios []Scenario
+	// Runs come from Run.Render. The page opens on the first.
+	Runs []template.HTML
+}
+
+// Verdict is an outcome. Word is as in the JSON report.
+type Verdict struct {
+	Word, Label, Summary string
+}
+
+// Scenario is one row of a suite's list.
+type Scenario struct {
+	Verdict
+	Name string
+	Runs []Link
+	// Omitted counts the runs that are not listed.
+	Omitted int
+}
+
+// Link leads to a run. With no ID, the page had no room for that run.
+type Link struct {
+	ID, Word, Label, Dropped string
+}
+
+// Run is everything shown of one run.
+type Run struct {
+	Verdict
+	ID, Title string
+	Details   []string
+	// Message is the cluster's own account of a stall.
+	Message   string
+	Context   [][2]string
+	Revisions *Table
+	Findings  []Finding
+	// Timeline is nil when Absent says why there is none.
+	Timeline *Timeline
+	Absent   string
+	Notes    []string
+	Tables   []Table
+}
+
+// Finding is one cause of drops.
+type Finding struct {
+	Cause, Share, Evidence, Fix, Patch string
+	// SamePatch is set when the finding before it has shown its patch.
+	SamePatch bool
+}
+
+// Table has its header as the first of Rows. Each letter of Align is l or r, for one column.
+type Table struct {
+	Title, Align string
+	Rows         [][]string
+}
+
+var templates = template.Must(template.New("").Funcs(template.FuncMap{
+	"text":  func(text string) string { return words.Clip(text, 2000) },
+	"brief": func(text string) string { return words.Clip(text, 300) },
+	"lines": plainLines,
+	"side":  func(align string, column int) string { return align[column : column+1] },
+}).ParseFS(assets, "assets/*.html"))
+
+func plainLines(text string) string {
+	lines := strings.Split(strings.TrimSuffix(text, "\n"), "\n")
+	for i, line := range lines {
+		lines[i] = words.Clip(line, 300)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Render gives the run's markup, so that its size is known before it joins a page.
+func (r *Run) Render() (template.HTML, error) {
+	var out bytes.Buffer
+	err := templates.ExecuteTemplate(&out, "run.html", r)
+	return template.HTML(out.String()), err
+}
+
+// Write writes the whole file. Its policy allows the page's own style and script, and nothing else.
+func (p *Page) Write(w io.Writer) error {
+	style, script := join("page.css", "timeline.css"), join("draw.js", "tracks.js", "lanes.js", "timeline.js", "page.js")
+	return templates.ExecuteTemplate(w, "page.html", struct {
+		*Page
+		Policy string
+		Style  template.CSS
+		Script template.JS
+	}{
+		p, fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; img-src data:; base-uri 'none'; form-action 'none'; "+
+			"require-trusted-types-for 'script'", digest(style), digest(script)),
+		template.CSS(style), template.JS(script),
+	})
+}
+
+func join(names ...string) string {
+	var text []byte
+	for _, name := range names {
+		content, _ := assets.ReadFile("assets/" + name) // it is embedded
+		text = append(text, content...)
+	}
+	// A browser drops the carriage returns of a Windows checkout before it checks the digest.
+	return strings.ReplaceAll(string(text), "\r", "")
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}

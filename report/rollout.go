@@ -1,0 +1,174 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
+	"github.com/rollprobe/rollprobe/report/internal/cause"
+	"github.com/rollprobe/rollprobe/report/internal/timeline"
+	"github.com/rollprobe/rollprobe/report/internal/words"
+)
+
+// String gives KIND/NAME.
+func (w *Workload) String() string { return strings.ToLower(w.Kind) + "/" + w.Name }
+
+func (r *Report) addRollout(run *timeline.Run, drops []cause.Drop) {
+	w := run.Workload
+	r.Workload = &Workload{Context: w.Context, Namespace: w.Namespace, Kind: w.Kind, Name: w.Name, Trigger: w.Trigger}
+	r.Rollout = rolloutOf(run)
+	r.addPods(run, drops)
+	for _, gap := range run.Blind {
+		r.Blind = append(r.Blind, intervalOf(gap))
+	}
+	if len(run.Pods) > 0 {
+		r.Risks = Risks(w.Kind, run.After, run.Pods[len(run.Pods)-1].Spec)
+	}
+
+	var killed, failedHook []string
+	checked, reached := false, false
+	for _, pod := range run.Pods {
+		if pod.Killed() {
+			killed = append(killed, pod.Name)
+		}
+		if pod.HookFailed {
+			failedHook = append(failedHook, pod.Name)
+		}
+		checked, reached = checked || pod.Tried(), reached || pod.Checked
+	}
+	if len(killed) > 0 {
+		r.Notes = append(r.Notes, "Killed at the end of the grace period: "+words.List(killed, 2)+".")
+	}
+	if len(failedHook) > 0 {
+		r.Notes = append(r.Notes, "The preStop hook failed in "+words.List(failedHook, 2)+".")
+	}
+	if checked && !reached {
+		r.Notes = append(r.Notes, "Direct connections to the pods were blocked, perhaps by a network policy, so causes rest on the watch alone.")
+	}
+}
+
+func rolloutOf(run *timeline.Run) *Rollout {
+	rollout := &Rollout{State: "complete", Reason: run.End.Stall, ReplacedPods: run.Replaced()}
+	switch {
+	case run.End.Stall != "" && run.End.Failed:
+		rollout.State, rollout.Message = "failed", run.End.Message
+	case run.End.Stall != "":
+		rollout.State, rollout.Message = "stalled", run.End.Message
+	case run.Trigger == timeline.Never || len(run.Revisions) < 2 && len(run.Phases) < 3:
+		rollout.State = "not-started"
+	case run.Settled() == timeline.Never && (run.Cut || run.End.Abort != ""):
+		rollout.State = "unfinished"
+	}
+	since := timeline.Span{From: min(run.Trigger, run.Length), To: run.Length}
+	rollout.Seconds = seconds(min(run.Settled(), run.Phases[len(run.Phases)-1].To) - since.From)
+	rollout.Seconds, rollout.FewestReady = max(0, rollout.Seconds), run.FewestReady(since)
+	var empty time.Duration
+	for _, span := range run.Empty {
+		empty += max(0, span.To-max(span.From, since.From))
+	}
+	rollout.EmptySeconds = seconds(empty)
+
+	for i, revision := range run.Revisions {
+		if i > 0 {
+			rollout.Revisions = append(rollout.Revisions, Revision{revision.Name, revision.Images, seconds(revision.Began), revision.Superseded})
+		}
+	}
+	sentBefore := func(t time.Duration) int {
+		count, _ := slices.BinarySearchFunc(run.Drops, t, func(d timeline.Drop, t time.Duration) int { return cmp.Compare(d.Start, t) })
+		return count
+	}
+	for _, step := range run.CanarySteps {
+		rollout.Steps = append(rollout.Steps, Step{step.Name, intervalOf(step.Span), sentBefore(step.To) - sentBefore(step.From)})
+	}
+	return rollout
+}
+
+func (r *Report) addPods(run *timeline.Run, drops []cause.Drop) {
+	named, suspected := map[*timeline.Pod]int{}, map[*timeline.Pod]int{}
+	for i := range drops {
+		if d := &drops[i]; d.Confidence == cause.Ambiguous {
+			suspected[d.Pods[0]]++
+		} else if len(d.Pods) > 0 {
+			named[d.Pods[0]]++
+		}
+	}
+	at := func(t time.Duration, seen bool) *float64 {
+		if !seen || t >= timeline.Never {
+			return nil
+		}
+		return new(seconds(t))
+	}
+	for _, p := range run.Pods {
+		if !p.Old && !p.New {
+			continue
+		}
+		stopping := p.Deleted.Happened()
+		row := Pod{
+			Name: p.Name, UID: p.UID, Revision: p.Revision, Node: p.Node, New: p.New, Dropped: named[p], Suspected: suspected[p],
+			Created: at(p.Created, p.New), Ready: at(p.FirstRouted().To, p.New), Accepting: at(p.Accepting.To, p.New),
+			Deleted: at(p.Deleted.To, true), Unrouted: at(p.Unrouted(), stopping), Signalled: at(p.SignalAt, p.SignalKnown()),
+			StoppedAccepting: at(p.Stopped.To, p.Checked), Exited: at(p.Exited.To, true), Gone: at(p.Gone, true),
+		}
+		if exit, known := p.Exits[p.Server().Name]; known {
+			row.ExitCode = &exit.Code
+		}
+		r.Pods = append(r.Pods, row)
+	}
+}
+
+// settingsOf takes stopping from an old pod and starting from a new one, as those are what a rollout tests.
+func settingsOf(run *timeline.Run) map[string]string {
+	settings := map[string]string{
+		"rate": fmt.Sprintf("%g/s", run.Load.Rate), "protocol": run.Load.Protocol, "connections": run.Load.Connections,
+		"responseTimeout": run.Load.ResponseTimeout.String(), "from": run.Load.From,
+	}
+	if run.Workload == nil {
+		return settings
+	}
+	status := run.After
+	settings["trigger"], settings["kubernetes"], settings["via"] = run.Workload.Trigger, run.Workload.Kubernetes, run.Load.Via
+	settings["replicas"], settings["strategy"] = strconv.Itoa(status.Desired), status.Strategy
+	settings["maxSurge"], settings["maxUnavailable"] = status.MaxSurge, status.MaxUnavailable
+	settings["minReady"], settings["images"] = status.MinReady.String(), strings.Join(status.Images, ", ")
+	if old := slices.IndexFunc(run.Pods, func(p *timeline.Pod) bool { return p.Old }); old >= 0 {
+		spec := run.Pods[old].Spec
+		settings["gracePeriod"], settings["preStop"] = spec.Grace.String(), perContainer(spec, describeHook)
+		settings["readinessProbe"] = perContainer(run.Pods[len(run.Pods)-1].Spec, describeReadiness)
+	}
+	return settings
+}
+
+func perContainer(spec recording.PodSpec, describe func(recording.ContainerSpec) string) string {
+	var parts []string
+	for _, container := range spec.Containers {
+		if len(spec.Containers) == 1 {
+			return describe(container)
+		}
+		parts = append(parts, container.Name+": "+describe(container))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func describeHook(container recording.ContainerSpec) string {
+	switch hook := container.PreStop; {
+	case hook == nil:
+		return "none"
+	case !hook.DoesMore:
+		return "sleep " + hook.Sleep.String()
+	case hook.Sleep > 0:
+		return "sleep " + hook.Sleep.String() + ", then " + hook.Kind
+	default:
+		return hook.Kind
+	}
+}
+
+func describeReadiness(container recording.ContainerSpec) string {
+	if container.Readiness == nil {
+		return "none"
+	}
+	return container.Readiness.Kind + " every " + container.Readiness.Period.String()
+}

@@ -1,0 +1,203 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/rollprobe/rollprobe/report/internal/page"
+	"github.com/rollprobe/rollprobe/report/internal/words"
+)
+
+// Suite is the results of several scenarios. Its JSON form is what 'rollprobe suite -o json' prints.
+type Suite struct {
+	Version int     `json:"version"`
+	Verdict Verdict `json:"verdict"`
+	Cases   []Case  `json:"scenarios"`
+	// Lone, if set, is the suite's only run, which text and JSON then show in the suite's place.
+	Lone *Report `json:"-"`
+}
+
+// Case is one scenario's rollouts, and whether they did as expected.
+type Case struct {
+	Name    string  `json:"name"`
+	Source  string  `json:"source,omitempty"`
+	Verdict Verdict `json:"verdict"`
+	Summary string  `json:"summary"`
+	// Regression is set when the case was compared with a baseline.
+	Regression *Regression `json:"regression,omitempty"`
+	Runs       []*Report   `json:"runs"`
+
+	// unexpected is the run that did not show the cause or stall expected of it, if that decided the verdict.
+	unexpected *Report
+}
+
+// Expectation is what a case must show. Its zero value expects every run to pass.
+type Expectation struct {
+	// Cause is that of the largest finding, and Stall the reason for the rollout's failure.
+	Cause, Stall string
+	// Baseline holds earlier runs, which these must not be worse than.
+	Baseline []*Report
+}
+
+// worstFirst puts what is known to be wrong before what is not known.
+var worstFirst = []Verdict{RolloutFailed, Fail, Inconclusive, Pass}
+
+func compareVerdicts(a, b Verdict) int {
+	return cmp.Compare(slices.Index(worstFirst, a), slices.Index(worstFirst, b))
+}
+
+func worse(a, b Verdict) bool { return compareVerdicts(a, b) < 0 }
+
+// NewSuite gives cases the worst of their verdicts.
+func NewSuite(cases ...Case) *Suite {
+	suite := &Suite{Version: 1, Verdict: Pass, Cases: cases}
+	if len(cases) == 0 {
+		suite.Verdict = Inconclusive
+	}
+	for _, c := range cases {
+		if worse(c.Verdict, suite.Verdict) {
+			suite.Verdict = c.Verdict
+		}
+	}
+	return suite
+}
+
+// Alone returns a suite of this one run, for the formats that only a suite has.
+func (r *Report) Alone() *Suite {
+	name := r.Load.URL
+	if r.Workload != nil {
+		name = r.Workload.String()
+	}
+	suite := NewSuite(NewCase(cmp.Or(r.Name, name), []*Report{r}, Expectation{}, nil))
+	suite.Lone = r
+	return suite
+}
+
+// NewCase judges a scenario's runs. stopped is why not all of them could be made, or nil.
+func NewCase(name string, runs []*Report, expect Expectation, stopped error) Case {
+	c := Case{Name: name, Verdict: Pass, Runs: append([]*Report{}, runs...)}
+	failed, which := 0, "first"
+	for i, run := range runs {
+		verdict, summary := expect.judge(run)
+		if i == 0 || worse(verdict, c.Verdict) {
+			c.Verdict, c.Summary = verdict, summary
+			if failed > 0 {
+				which = "worst"
+			}
+			if verdict != Pass && (expect.Cause != "" || expect.Stall != "") {
+				c.unexpected = run
+			}
+		}
+		if verdict != Pass {
+			failed++
+		}
+	}
+	switch {
+	case len(runs) == 0 && stopped == nil:
+		c.Verdict, c.Summary = Inconclusive, "No run was made."
+	case len(runs) > 1 && failed > 0:
+		c.Summary = fmt.Sprintf("%d of %d runs did not pass. The %s: %s", failed, len(runs), which, c.Summary)
+	case len(runs) > 1:
+		c.Summary = fmt.Sprintf("All %d runs passed. The first: %s", len(runs), c.Summary)
+	}
+	if stopped != nil && !worse(c.Verdict, Pass) {
+		c.Verdict, c.Summary = Inconclusive, "It could not be run to its end: "+stopped.Error()+"."
+	}
+	if c.Verdict == Pass && len(expect.Baseline) > 0 {
+		c.Regression = regressionOf(expect.Baseline, runs)
+		c.Verdict, c.Summary = c.Regression.Verdict, c.Regression.Summary
+		if worst := c.worstRun(); c.Verdict != Pass {
+			c.Summary += worst.mainCause()
+		}
+	}
+	return c
+}
+
+func (e Expectation) judge(run *Report) (Verdict, string) {
+	switch {
+	case run.Verdict == Inconclusive:
+	case e.Stall != "" && (run.Verdict != RolloutFailed || run.Reason != e.Stall):
+		return Fail, fmt.Sprintf("A stall for %s was expected. %s", e.Stall, run.Summary)
+	case e.Stall == "" && run.Verdict == RolloutFailed:
+	case e.Cause != "" && (len(run.Findings) == 0 || run.Findings[0].Cause != e.Cause):
+		return Fail, fmt.Sprintf("%s was expected as the largest cause. %s%s", e.Cause, run.Summary, run.mainCause())
+	case e.Cause != "" || e.Stall != "":
+		return Pass, fmt.Sprintf("As expected, %s: %s", cmp.Or(e.Cause, e.Stall), run.Summary)
+	}
+	if run.Verdict == Fail {
+		return Fail, run.Summary + run.mainCause()
+	}
+	return run.Verdict, run.Summary
+}
+
+func (r *Report) mainCause() string {
+	if len(r.explained()) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" Largest cause: %s.", r.headline(r.Findings[0]))
+}
+
+// worstRun is the one that best shows what is wrong, or nil.
+func (c *Case) worstRun() *Report {
+	if c.unexpected != nil {
+		return c.unexpected
+	}
+	var worst *Report
+	for _, run := range c.Runs {
+		if worst == nil || worse(run.Verdict, worst.Verdict) || run.Verdict == worst.Verdict && run.Requests.Dropped > worst.Requests.Dropped {
+			worst = run
+		}
+	}
+	return worst
+}
+
+func (s *Suite) summary() string {
+	passed := 0
+	for _, c := range s.Cases {
+		if c.Verdict == Pass {
+			passed++
+		}
+	}
+	return fmt.Sprintf("%d of %s passed.", passed, words.Count(len(s.Cases), "scenario"))
+}
+
+func (c *Case) dropsPerRun() string {
+	var drops []string
+	for _, run := range c.Runs {
+		drops = append(drops, words.Number(run.Requests.Dropped))
+	}
+	return cmp.Or(words.List(drops, 5), "-")
+}
+
+// WriteJSON writes the suite as one JSON object, with the report of every run.
+func (s *Suite) WriteJSON(w io.Writer) error {
+	if s.Lone != nil {
+		return s.Lone.WriteJSON(w)
+	}
+	return writeJSON(w, s)
+}
+
+// WriteText writes the verdicts, and then the worst run of each case that did not pass.
+func (s *Suite) WriteText(w io.Writer, color bool) error {
+	if s.Lone != nil {
+		return s.Lone.WriteText(w, color)
+	}
+	p := &page.Page{Color: color}
+	p.Paragraph(s.Verdict.style(), s.Verdict.label()+"  ", s.summary())
+	for _, c := range s.Cases {
+		p.Blank()
+		p.Paragraph(c.Verdict.style(), fmt.Sprintf("%-14s  ", c.Verdict.label()), c.Name+" (drops: "+c.dropsPerRun()+")")
+		p.Paragraph(page.Normal, fmt.Sprintf("%16s", ""), c.Summary)
+	}
+	for _, c := range s.Cases {
+		if worst := c.worstRun(); worst != nil && (c.Verdict != Pass || len(s.Cases) == 1) {
+			p.Heading("=== " + c.Name)
+			p.Blank()
+			worst.writePage(p)
+		}
+	}
+	_, err := p.WriteTo(w)
+	return err
+}

@@ -1,0 +1,173 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"reflect"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
+	"github.com/rollprobe/rollprobe/report/internal/page"
+	"github.com/rollprobe/rollprobe/report/internal/words"
+)
+
+// WriteText writes the report for a terminal of 100 columns.
+func (r *Report) WriteText(w io.Writer, color bool) error {
+	p := &page.Page{Color: color}
+	r.writePage(p)
+	_, err := p.WriteTo(w)
+	return err
+}
+
+func (r *Report) writePage(p *page.Page) {
+	r.writeVerdict(p)
+	r.writeFindings(p)
+	r.writeGroups(p)
+	r.writePodPhases(p)
+	r.writeBursts(p)
+	r.writeRevisions(p)
+	r.writeOldPods(p)
+	r.writeTimeline(p)
+	if remarks := r.remarks(); len(remarks) > 0 {
+		p.Heading("Notes")
+		for _, remark := range remarks {
+			p.Paragraph(page.Normal, "- ", remark)
+		}
+	}
+}
+
+func (v Verdict) label() string { return strings.ToUpper(strings.ReplaceAll(string(v), "-", " ")) }
+
+func (v Verdict) style() page.Style {
+	switch v {
+	case Pass:
+		return page.Green
+	case Inconclusive:
+		return page.Yellow
+	}
+	return page.Red
+}
+
+func (r *Report) writeVerdict(p *page.Page) {
+	label := r.Verdict.label() + "  "
+	p.Paragraph(r.Verdict.style(), label, r.Summary)
+	for _, line := range r.verdictDetails() {
+		p.Paragraph(page.Normal, strings.Repeat(" ", len(label)), line)
+	}
+	p.Blank()
+	if r.Workload != nil {
+		p.Paragraph(page.Faint, "rollout  ", r.describeRollout())
+	}
+	p.Paragraph(page.Faint, "load     ", r.describeLoad())
+}
+
+// verdictDetails are the sentences that belong right under the summary.
+func (r *Report) verdictDetails() []string {
+	var details []string
+	switch {
+	case r.Verdict == Pass:
+		missed := fmt.Sprintf("This rate could have missed an outage shorter than %s", words.Seconds(r.Resolution.Service))
+		if r.Resolution.Pod > 0 {
+			missed += fmt.Sprintf(", or than %s in one pod", words.Seconds(r.Resolution.Pod))
+		}
+		details = append(details, missed+".")
+	case r.Verdict == RolloutFailed && r.Rollout != nil:
+		details = append(details, r.Rollout.Message)
+	case r.Verdict == Fail && r.Requests.Dropped > 0 && !slices.Equal(r.OverBudget, []string{overCount(r.Requests.Dropped, 0)}):
+		details = append(details, "Over budget: "+strings.Join(r.OverBudget, "; ")+".")
+	}
+	if connections := r.describeConnections(); connections != "" && r.Reason != recording.DeadBaseline {
+		details = append(details, connections)
+	}
+	return details
+}
+
+func (r *Report) describeRollout() string {
+	text := fmt.Sprintf("%s in %s, trigger: %s; ", r.Workload, r.Workload.Namespace, r.Workload.Trigger)
+	if r.Rollout == nil || r.Rollout.State == "not-started" {
+		return text + "not started"
+	}
+	text += fmt.Sprintf("%s after %s; ", r.Rollout.State, words.Seconds(r.Rollout.Seconds))
+	if r.Rollout.FewestReady == 0 {
+		return text + "the Service was empty for " + words.Seconds(r.Rollout.EmptySeconds)
+	}
+	return text + "never under " + words.Count(r.Rollout.FewestReady, "ready pod")
+}
+
+func (r *Report) describeLoad() string {
+	more := ""
+	if r.Load.Targets > 1 {
+		more = fmt.Sprintf(" and %d more", r.Load.Targets-1)
+	}
+	return fmt.Sprintf("%s %s%s, %g a second, from %s", r.Load.Method, r.Load.URL, more, r.Load.Rate, r.Load.From)
+}
+
+// explained returns the findings, unless there was no rollout for them to be about.
+func (r *Report) explained() []Finding {
+	if r.Rollout == nil || r.Reason == recording.DeadBaseline {
+		return nil
+	}
+	return r.Findings
+}
+
+func (r *Report) writeFindings(p *page.Page) {
+	for i, finding := range r.explained() {
+		p.Heading(fmt.Sprintf("%d. %s", i+1, r.headline(finding)))
+		p.Paragraph(page.Faint, "   why  ", finding.Evidence+finding.doubt())
+		p.Paragraph(page.Faint, "   fix  ", finding.Fix)
+		if i > 0 && finding.Patch != nil && reflect.DeepEqual(finding.Patch, r.Findings[i-1].Patch) {
+			p.Line(page.Faint, "        (the same patch)")
+			continue
+		}
+		for line := range strings.Lines(finding.patchYAML()) {
+			p.Line(page.Normal, "          "+strings.TrimSuffix(line, "\n"))
+		}
+	}
+}
+
+func (r *Report) headline(f Finding) string {
+	return fmt.Sprintf("%s: %s (%s)", f.Cause, words.Count(f.Dropped, "drop"), words.Percent(f.Dropped, r.Requests.Dropped))
+}
+
+// doubt says where the evidence fits more than one cause.
+func (f Finding) doubt() string {
+	var text string
+	for _, other := range byCount(f.Alternatives) {
+		text += fmt.Sprintf(" For %s of these, %s fits as well.", words.Number(f.Alternatives[other]), other)
+	}
+	return text
+}
+
+func (f Finding) patchYAML() string {
+	if f.Patch == nil {
+		return ""
+	}
+	text, _ := yaml.Marshal(f.Patch) // it holds only maps, lists, strings and numbers
+	return string(text)
+}
+
+// remarks are the notes, blind intervals and risks that no finding has already covered.
+func (r *Report) remarks() []string {
+	var remarks []string
+	for _, gap := range r.Blind {
+		remarks = append(remarks, fmt.Sprintf("The watch was blind from %.1f s to %.1f s. Load went on, but what pods did then is timed less exactly.",
+			gap.From, gap.To))
+	}
+	remarks = append(remarks, r.Notes...)
+	if r.Requests.Unsent > 0 {
+		remarks = append(remarks, fmt.Sprintf("The prober could not send or time %s, counted apart from the drops.", words.Count(r.Requests.Unsent, "request")))
+	}
+	found := map[string]bool{}
+	for _, finding := range r.Findings {
+		found[finding.Cause] = true
+	}
+	for _, risk := range r.Risks {
+		if !found[risk.Cause] {
+			remarks = append(remarks, "Risk: "+risk.Text)
+		}
+	}
+	return remarks
+}

@@ -1,0 +1,195 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
+	"github.com/rollprobe/rollprobe/report/internal/timeline"
+	"github.com/rollprobe/rollprobe/report/internal/words"
+)
+
+// judge never passes a run that it could not measure.
+func (r *Report) judge(run *timeline.Run) {
+	r.OverBudget = r.brokenLimits(run)
+	drops := r.describeDrops()
+	switch {
+	case run.Cut:
+		r.conclude(Inconclusive, "recording-cut", "The recording is cut after %s. Until then, %s.", words.Duration(run.Length), drops)
+	case messageTrouble(run) != "":
+		r.conclude(Inconclusive, recording.DeadBaseline, "%s", messageTrouble(run))
+	case run.End.Abort == recording.DeadBaseline && run.Trigger < timeline.Never:
+		r.conclude(Inconclusive, run.End.Abort, "Most requests failed before the rollout too: %s. %s", drops, baselineHint(run))
+	case run.End.Abort == recording.DeadBaseline:
+		r.conclude(Inconclusive, run.End.Abort, "Most of the baseline failed, so nothing was triggered: %s. %s", drops, baselineHint(run))
+	case run.End.Abort == recording.Interrupted:
+		r.conclude(Inconclusive, run.End.Abort, "The run was interrupted. Until then, %s.", drops)
+	case run.End.Abort == recording.JoinedLate:
+		r.conclude(Inconclusive, run.End.Abort, "The rollout had begun before the load. In the rest of it, %s.", drops)
+	case run.End.Abort != "" && run.End.Abort != recording.RateNotHeld:
+		r.conclude(Inconclusive, run.End.Abort, "The run could not be measured: %s. Until then, %s.",
+			cmp.Or(run.End.Message, run.End.Abort), drops)
+	case run.End.Stall != "":
+		r.conclude(RolloutFailed, run.End.Stall, "The rollout %s (%s), and %s.", r.rolloutState(), run.End.Stall, drops)
+	case r.rateTrouble(run) != "":
+		r.conclude(Inconclusive, recording.RateNotHeld, "The prober could not hold %g requests/s: %s", run.Load.Rate, r.rateTrouble(run))
+	case r.ofRollout() && r.Rollout.ReplacedPods == 0:
+		r.conclude(Inconclusive, recording.NoRollout,
+			"No pod was replaced, so there was no rollout to measure: check that the trigger changes the pod template.")
+	case len(r.OverBudget) > 0:
+		r.conclude(Fail, "over-budget", "%s%s.%s", capital(drops), r.describeScope(), r.excuse(run))
+	default:
+		r.conclude(Pass, "", "%s%s.", capital(drops), r.describeScope())
+	}
+}
+
+func (r *Report) conclude(verdict Verdict, reason, format string, args ...any) {
+	r.Verdict, r.Reason, r.Summary = verdict, reason, fmt.Sprintf(format, args...)
+}
+
+func (r *Report) rolloutState() string { return cmp.Or(r.Rollout, &Rollout{State: "stalled"}).State }
+
+func capital(text string) string {
+	if text[0] == 'n' {
+		return "N" + text[1:]
+	}
+	return text
+}
+
+func (r *Report) describeDrops() string {
+	sent := words.Count(r.Requests.Sent, "request")
+	if r.Requests.Dropped == 0 {
+		return "none of " + sent + " was dropped"
+	}
+	verb := "were"
+	if r.Requests.Dropped == 1 {
+		verb = "was"
+	}
+	return fmt.Sprintf("%s of %s %s dropped (%s)", words.Number(r.Requests.Dropped), sent, verb,
+		words.Percent(r.Requests.Dropped, r.Requests.Sent))
+}
+
+func (r *Report) ofRollout() bool {
+	return r.Rollout != nil && r.Workload.Trigger != recording.BetweenRollouts
+}
+
+func (r *Report) describeScope() string {
+	if r.Rollout != nil && !r.ofRollout() {
+		return " between rollouts"
+	}
+	if r.Rollout == nil {
+		return fmt.Sprintf(" at %g a second", r.Load.Rate)
+	}
+	return " in a rollout of " + words.Count(r.Rollout.ReplacedPods, "pod")
+}
+
+// excuse says so when a failure is not what it may seem.
+func (r *Report) excuse(run *timeline.Run) string {
+	if !r.ofRollout() {
+		return ""
+	}
+	if r.Requests.Dropped == 0 {
+		return " But " + r.OverBudget[0] + "."
+	}
+	for _, finding := range r.Findings {
+		// A headless Service has no NAT entries, so its stale routes lead to the pods that this rollout stopped.
+		if finding.Cause != "background" && (finding.Cause != "stale-route" || run.Workload.Headless) {
+			return ""
+		}
+	}
+	return " None is tied to this rollout's pods."
+}
+
+// rateTrouble returns what went wrong in the prober and the way out, or "".
+func (r *Report) rateTrouble(run *timeline.Run) string {
+	const lower = "Lower --rate, or give the prober more CPU."
+	if reasons := byCount(run.Unsent); len(reasons) > 0 && !r.failsEitherWay(run) {
+		way := map[string]string{
+			"out-of-ports":       "Lower --rate, or use --connections reuse.",
+			"out-of-descriptors": "Raise the limit on open files (ulimit -n), or lower --rate.",
+			"too-many-in-flight": "Lower --rate or --response-timeout.",
+		}[reasons[0]]
+		return fmt.Sprintf("%s went unsent (%s). %s", words.Count(r.Requests.Unsent, "request"), reasons[0], cmp.Or(way, lower))
+	}
+	switch {
+	case run.Total.Sent == 0:
+		return "no request was sent."
+	case run.Late > max(1, run.Total.Sent/20), run.MaxLag > time.Second, run.End.Abort == recording.RateNotHeld:
+		return fmt.Sprintf("%s of the requests left over %s late, the worst by %s. %s", words.Percent(run.Late, run.Total.Sent),
+			words.Duration(timeline.LateAfter), words.Duration(run.MaxLag), lower)
+	}
+	return ""
+}
+
+// failsEitherWay reports whether all that the prober lost is a few time-outs, in a rollout that is over its budget without them.
+func (r *Report) failsEitherWay(run *timeline.Run) bool {
+	return r.ofRollout() && len(r.OverBudget) > 0 && run.Doubtful == r.Requests.Unsent &&
+		run.Doubtful < r.Requests.Dropped && run.Doubtful <= r.Requests.Sent/100
+}
+
+func baselineHint(run *timeline.Run) string {
+	errors := append(byCount(run.Total.Errors), "")
+	if hint := protocolHint(run, errors[0]); hint != "" {
+		return hint
+	}
+	switch commonest := errors[0]; commonest {
+	case recording.Timeout, recording.Unreachable:
+		if run.Load.From == "local" && run.Load.Via != "" {
+			return "Nothing answered: if the Service does not route from here, use --from cluster."
+		}
+		return "Nothing answered in time: check the address, network policies and --response-timeout."
+	case recording.Refused:
+		return "Connections were refused: check the port, and that the Service has ready pods."
+	case recording.TLS:
+		return "TLS failed: check --cacert, --cert and --host, and that the port speaks TLS."
+	case recording.DNS:
+		return "The host name did not resolve: check it."
+	case recording.Assertion:
+		return "The answers lack the text of --expect-body: check it."
+	default:
+		return "The answer was " + commonest + ": check --path, --host and --header, or allow it with --expect-status."
+	}
+}
+
+func (r *Report) brokenLimits(run *timeline.Run) []string {
+	var broken []string
+	add := func(over bool, format string, args ...any) {
+		if over {
+			broken = append(broken, fmt.Sprintf(format, args...))
+		}
+	}
+	b, dropped := run.Budget, r.Requests.Dropped
+	if !b.LimitsDrops() {
+		b.MaxDropped = new(0)
+	}
+	if limit := b.MaxDropped; limit != nil {
+		add(dropped > *limit, "%s", overCount(dropped, *limit))
+	}
+	if limit := b.MaxDroppedRatio; limit != nil {
+		add(float64(dropped) > *limit*float64(r.Requests.Sent), "%s dropped, against a budget of %.4g%%",
+			words.Percent(dropped, r.Requests.Sent), 100**limit)
+	}
+	// With limits by phase alone, a phase that has none may drop nothing.
+	onlyByPhase := b.MaxDropped == nil && b.MaxDroppedRatio == nil && b.MaxOutage == 0
+	for _, phase := range r.Phases {
+		limit, limited := b.MaxDroppedIn[phase.Name]
+		add((limited || onlyByPhase) && phase.Dropped > limit, "%s in %s, against a budget of %d",
+			words.Count(phase.Dropped, "drop"), phase.Name, limit)
+	}
+	add(b.MaxOutage > 0 && r.LongestOutage > b.MaxOutage.Seconds(), "an outage of %s, against a budget of %s",
+		words.Seconds(r.LongestOutage), words.Duration(b.MaxOutage))
+	if r.Rollout == nil {
+		return broken
+	}
+	before, during := run.ByPhase[0].Latency.Quantile(0.99), run.Rolling.Latency.Quantile(0.99)
+	add(b.MaxP99Ratio > 0 && before > 0 && float64(during) > b.MaxP99Ratio*float64(before),
+		"p99 latency rose from %s to %s, against a budget of %g times", words.Duration(before), words.Duration(during), b.MaxP99Ratio)
+	add(b.MaxRolloutTime > 0 && r.Rollout.Seconds > b.MaxRolloutTime.Seconds(), "the rollout took %s, against a budget of %s",
+		words.Seconds(r.Rollout.Seconds), words.Duration(b.MaxRolloutTime))
+	return broken
+}
+
+func overCount(dropped, limit int) string {
+	return fmt.Sprintf("%s, against a budget of %d", words.Count(dropped, "drop"), limit)
+}
