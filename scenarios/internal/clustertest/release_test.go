@@ -1,0 +1,79 @@
+package clustertest
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/rollprobe/rollprobe/report"
+)
+
+// These tests compile, which takes every core, so they do that before the parallel ones start.
+
+func TestReleaseArchiveAndImage(t *testing.T) {
+	dir := t.TempDir()
+	platform := "linux/" + runtime.GOARCH
+	must(t, "", "env", "VERSION=v1.2.3", "PLATFORMS="+platform, "AGENTS="+runtime.GOARCH, "scenarios/release/dist", dir)
+	must(t, "", "env", "VERSION=v1.2.3", "scenarios/release/image", dir)
+	must(t, "", lab, "import", filepath.Join(dir, "rollprobe-image.tar"))
+	name := "rollprobe_v1.2.3_linux_" + runtime.GOARCH + ".tar.gz"
+	sum := fmt.Sprintf("%x", sha256.Sum256([]byte(read(t, filepath.Join(dir, name)))))
+	wantText(t, read(t, filepath.Join(dir, "checksums.txt")), sum+"  "+name)
+	wantText(t, read(t, filepath.Join(dir, "rollprobe.yaml")), "sha256: "+sum, "version: v1.2.3")
+	must(t, "", "tar", "-xzf", filepath.Join(dir, name), "-C", dir)
+	released := filepath.Join(dir, "rollprobe")
+	if err := os.Symlink(released, filepath.Join(dir, "kubectl-rollprobe")); err != nil {
+		t.Fatal(err)
+	}
+	plugin := []string{lab, "laptop", "env", "PATH=" + dir + ":" + os.Getenv("PATH"), "kubectl", "rollprobe"}
+	wantText(t, must(t, "", append(plugin, "version")...), "v1.2.3")
+
+	t.Run("as a kubectl plugin", func(t *testing.T) {
+		t.Parallel()
+		s := goServer(t, oneReplica)
+		start(t, append(plugin, s.runArguments("deploy/web")...)...).passes(1)
+	})
+	t.Run("as an agent image with no shell", func(t *testing.T) {
+		t.Parallel()
+		goServer(t, oneReplica).runOutside("deploy/web", "--agent-image", "rollprobe:v1.2.3").passes(1)
+	})
+	t.Run("as the printed Job under the printed RBAC", func(t *testing.T) {
+		t.Parallel()
+		s := goServer(t, abrupt)
+		s.apply(must(t, "", released, "manifests", "rbac", "deploy/web", "-n", s.namespace) +
+			must(t, "", released, "manifests", "job", "deploy/web", "-n", s.namespace, "--rate", "300", "--connections", "new", "-o", "json"))
+		s.kubectl("wait", "--for", "condition=Failed", "job/rollprobe", "--timeout", "3m")
+		log := s.kubectl("logs", "job/rollprobe")
+		start := strings.Index(log, "{\n")
+		if start < 0 {
+			t.Fatalf("no report is in the Job's log:\n%s", log)
+		}
+		r := decode[report.Report](t, log[start:])
+		if r.Verdict != report.Fail || r.Findings[0].Cause != "endpoint-race" || r.Load.From != "local" || len(r.Notes) > 0 {
+			t.Errorf("want an endpoint race, found from the Job's own pod with no permission missing:\n%s", log)
+		}
+	})
+}
+
+func TestGoInstallFromAGitURL(t *testing.T) {
+	const module = "github.com/rollprobe/rollprobe"
+	dir := t.TempDir()
+	must(t, "", "bash", "-euc", `mkdir "$1/repo" && git ls-files -z --cached --others --exclude-standard |
+		tar --null --ignore-failed-read -cT - | tar -xC "$1/repo" && cd "$1/repo" && git init -q && git add -A &&
+		git -c user.name=test -c user.email=test@example.test commit -qm copy`, "-", dir)
+	// A module cache of its own, filled from the usual one, keeps this copy out of that. With -trimpath
+	// the libraries need not be compiled again, and with cgo, the default, the binary needs this machine's C library.
+	cache := strings.TrimSpace(must(t, "", "go", "env", "GOMODCACHE"))
+	must(t, "", "env", "-C", dir, "GOBIN="+dir, "GOMODCACHE="+dir+"/modules", "GOPROXY=file://"+cache+"/cache/download",
+		"GOPRIVATE="+module, "GOSUMDB=off", "GOFLAGS=-modcacherw -trimpath", "CGO_ENABLED=1",
+		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://"+dir+"/repo.insteadOf", "GIT_CONFIG_VALUE_0=https://"+module,
+		"go", "install", module+"/cmd/rollprobe@latest")
+
+	t.Parallel()
+	s := goServer(t, oneReplica)
+	start(t, append([]string{lab, "laptop", dir + "/rollprobe"}, s.runArguments("deploy/web")...)...).passes(1)
+}

@@ -1,0 +1,96 @@
+package clustertest
+
+import (
+	"encoding/xml"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/rollprobe/rollprobe/report"
+)
+
+func goodAndBad(t *testing.T) string {
+	return write(t, "rollouts.yaml", fmt.Sprintf(`x-common: &common
+  workload: deployment/web
+  manifests: %q
+  rate: 300/s
+  connections: new
+  baselineTime: 1s
+  responseTimeout: 2s
+<<: *common
+name: good
+---
+<<: *common
+name: bad
+setupPatch: %s
+`, app("go-server"), abrupt))
+}
+
+func wantNamespacesGone(t *testing.T, p *process, count int) {
+	t.Helper()
+	used := regexp.MustCompile(`deleting namespace (\S+)`).FindAllStringSubmatch(p.stderr.String(), -1)
+	seen, existing := map[string]bool{}, must(t, "", "kubectl", "get", "namespaces", "-o", "name")
+	for _, match := range used {
+		if seen[match[1]] = true; strings.Contains(existing, match[1]) {
+			t.Errorf("namespace %s is left", match[1])
+		}
+	}
+	if len(seen) != count {
+		t.Errorf("it used namespaces %v, want %d", seen, count)
+	}
+}
+
+func TestSuiteWithAGoodAndABadScenario(t *testing.T) {
+	t.Parallel()
+	out := t.TempDir()
+	p := start(t, lab, "laptop", binary, "suite", goodAndBad(t), "--yes", "--junit", out+"/junit.xml", "--html", out+"/index.html",
+		"--markdown", out+"/summary.md", "--json", out+"/results.json", "--record", out+"/recordings/")
+	wantText(t, p.exits(1), "1 of 2 scenarios passed", "endpoint-race")
+	wantNamespacesGone(t, p, 2)
+
+	var junit struct {
+		Tests []struct {
+			Name     string   `xml:"name,attr"`
+			Failures []string `xml:"failure"`
+		} `xml:"testsuite>testcase"`
+	}
+	if err := xml.Unmarshal([]byte(read(t, out+"/junit.xml")), &junit); err != nil {
+		t.Fatal(err)
+	}
+	if len(junit.Tests) != 2 || len(junit.Tests[0].Failures) != 0 || len(junit.Tests[1].Failures) != 1 {
+		t.Fatalf("JUnit has %+v, want the second of two tests to fail", junit.Tests)
+	}
+	for _, text := range []string{junit.Tests[1].Failures[0], read(t, out+"/index.html"), read(t, out+"/summary.md"), read(t, out+"/results.json")} {
+		wantText(t, text, "endpoint-race")
+	}
+	wantText(t, start(t, binary, "compare", out+"/recordings/good.rec", out+"/recordings/bad.rec").exits(0), "preStop", "sleep 3s", "dropped by endpoint-race")
+}
+
+func TestInterruptedSuiteLeavesNoNamespace(t *testing.T) {
+	t.Parallel()
+	p := start(t, lab, "laptop", binary, "suite", goodAndBad(t), "--yes", "-o", "json")
+	p.await("replace")
+	p.signal(os.Interrupt)
+	suite := decode[report.Suite](t, p.exits(3))
+	if len(suite.Cases) != 2 || suite.Cases[0].Verdict != report.Inconclusive || len(suite.Cases[1].Runs) != 0 {
+		t.Errorf("scenarios = %+v, want both inconclusive and the second not run", suite.Cases)
+	}
+	wantNamespacesGone(t, p, 1)
+}
+
+func TestBaselineCatchesARemovedHook(t *testing.T) {
+	t.Parallel()
+	s := goServer(t, `{spec: {template: {spec: {containers: [{name: web, args: [-on-signal=exit]}]}}}}`)
+	stored := filepath.Join(t.TempDir(), "baseline.json")
+	flags := []string{"deploy/web", "--rate", "300", "--connections", "new"}
+	if suite := decode[report.Suite](t, s.run(append(flags, "--repeat", "2", "--json", stored)...).exits(0)); len(suite.Cases[0].Runs) != 2 {
+		t.Fatalf("it made %d runs, want 2", len(suite.Cases[0].Runs))
+	}
+	// This rollout still stops pods that have the hook.
+	flags = append(flags, "--baseline", stored)
+	wantText(t, s.run(append(flags, "--patch", abrupt)...).exits(0), "No regression")
+	wantText(t, decode[report.Suite](t, s.run(flags...).exits(1)).Cases[0].Summary, "Regression", "endpoint-race")
+}

@@ -1,0 +1,125 @@
+package clustertest
+
+import (
+	"encoding/json"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/rollprobe/rollprobe/report"
+)
+
+// tune runs from outside. An agent's address is new for each trial, so none waits for NAT entries.
+func (s site) tune(args ...string) *process {
+	s.Helper()
+	return start(s.T, slices.Concat([]string{lab, "laptop", binary, "tune", "-n", s.namespace, "--yes", "-o", "json",
+		"--baseline-time", "1s", "--settle-time", "2s", "--response-timeout", "2s", "--rate", "150", "--confirm", "1"}, args)...)
+}
+
+func (p *process) tunes(verdict report.Verdict) (result *report.Tuning, patch string) {
+	p.t.Helper()
+	result = decode[report.Tuning](p.t, p.exits(verdict.ExitCode()))
+	text, _ := json.Marshal(result.Patch)
+	return result, string(text)
+}
+
+// unchanged returns a check that the workload's spec is as it is now, and that nothing of rollprobe's is left.
+func (s site) unchanged(workload string) func() {
+	before := s.field(workload, ".spec")
+	return func() {
+		s.Helper()
+		if diff := cmp.Diff(before, s.field(workload, ".spec")); diff != "" {
+			s.Errorf("the spec is not as it was:\n%s", diff)
+		}
+		s.wantNothingLeft()
+	}
+}
+
+func TestTuneMendsTheFoundingCase(t *testing.T) {
+	t.Parallel()
+	s := deploy(t, "deploy/php", "{spec: {replicas: 4}}", "php-fpm")
+	flags, check := []string{"deploy/php", "--script", "/app/index.php", "--rate", "150"}, s.unchanged("deploy/php")
+	// Other tests share the nodes, so the routes' lag varies more than usual.
+	result, patch := s.tune(append(flags, "--margin", "100%")...).tunes(report.Pass)
+	if check(); result.Trials[0].Cause != "endpoint-race" || result.Margin == "" {
+		t.Errorf("got %+v, want a race mended with a margin", result)
+	}
+	s.kubectl("patch", "deploy/php", "-p", patch)
+	s.kubectl("rollout", "status", "deploy/php")
+	s.runOutside(flags...).passes(4)
+}
+
+func TestTuneMendsStackedCausesAndKeepsAHooksWork(t *testing.T) {
+	t.Parallel()
+	s := goServer(t, `{spec: {replicas: 4, template: {spec: {containers: [{name: web, args: [-on-signal=exit, -start-delay=2s], readinessProbe: null,
+		lifecycle: {preStop: {sleep: null, exec: {command: [touch, /tmp/bye]}}}}]}}}}`)
+	result, patch := s.tune("deploy/web", "--connections", "new", "--keep", "--margin", "100%").tunes(report.Pass)
+	wantText(t, patch, "readinessProbe", "sleep ", `"touch","/tmp/bye"`)
+	wantText(t, s.field("deploy/web", ".spec"), "readinessProbe", "sleep ")
+	if s.wantNothingLeft(); result.Trials[0].Dropped == 0 {
+		t.Errorf("trials = %+v, want drops at first", result.Trials)
+	}
+}
+
+func TestTuneGivesUpOnWhatOnlyTheApplicationCanMend(t *testing.T) {
+	t.Parallel()
+	s := goServer(t, containerPatch("web", "args: [-work=200ms, -on-signal=exit]"))
+	check := s.unchanged("deploy/web")
+	result, patch := s.tune("deploy/web").tunes(report.Fail)
+	if check(); len(result.Trials) != 1 || patch != "{}" || result.Remaining.Cause != "keepalive-cut" {
+		t.Errorf("got %+v, want one trial and no patch", result)
+	}
+	wantText(t, result.Remaining.Fix, "Connection: close")
+}
+
+func TestTuneChangesNothingOnACleanWorkload(t *testing.T) {
+	t.Parallel()
+	s := goServer(t, oneReplica)
+	s.kubectl("annotate", "deploy/web", "argocd.argoproj.io/tracking-id=shop")
+	s.kubectl("autoscale", "deploy/web", "--max", "2")
+	check := s.unchanged("deploy/web")
+	p := s.tune("deploy/web")
+	if _, patch := p.tunes(report.Pass); patch != "{}" {
+		t.Errorf("patch = %s, want none", patch)
+	}
+	wantText(t, p.stderr.String(), "times at most", "Argo CD manages it", "The autoscaler web")
+	check()
+}
+
+func TestTunePutsTheWorkloadBack(t *testing.T) {
+	t.Parallel()
+	s := goServer(t, oneReplica)
+	check := s.unchanged("deploy/web")
+	midTrial := func() *process {
+		p := s.tune("deploy/web", "--from", "local", "--url", "http://10.200.0.11:"+s.field("svc/web", ".spec.ports[0].nodePort"),
+			"--try", "preStop=4s,5s", "--try", "maxSurge=2", "--try", "grace=40s")
+		p.await("baseline")
+		wantText(t, s.field("deploy/web", ".spec"), `"seconds":4`, `"maxSurge":2`)
+		return p
+	}
+	s.kubectl("patch", "svc/web", "-p", `{"spec": {"type": "NodePort"}}`)
+	s.awaitRoutes()
+
+	interrupted := midTrial()
+	interrupted.signal(os.Interrupt)
+	interrupted.tunes(report.Inconclusive)
+	check()
+
+	killed := midTrial()
+	s.tune("deploy/web", "--restore").refuses("is being measured by")
+	killed.signal(os.Kill)
+	s.tune("deploy/web").refuses("--restore")
+	s.tune("deploy/web", "--restore").exits(0)
+	check()
+
+	edited := midTrial()
+	s.patch("deploy/web", "{spec: {strategy: {rollingUpdate: {maxSurge: 3}}, revisionHistoryLimit: 7}}")
+	result, _ := edited.tunes(report.Inconclusive)
+	spec := s.field("deploy/web", ".spec")
+	if wantText(t, spec, `"maxSurge":3`, `"revisionHistoryLimit":7`, `"seconds":3`); !strings.Contains(result.Summary, "Someone else") {
+		t.Errorf("summary = %q", result.Summary)
+	}
+}

@@ -1,0 +1,184 @@
+// Package metrics holds rollprobe's Prometheus metrics, for the exporter and for single runs alike.
+package metrics
+
+import (
+	"sort"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/rollprobe/rollprobe/probe"
+	"github.com/rollprobe/rollprobe/probe/recording"
+	"github.com/rollprobe/rollprobe/report"
+)
+
+// Identity tells one target's series from another's.
+type Identity struct{ Namespace, Workload, Scenario string }
+
+// Labels are on each of its series.
+func (id Identity) Labels() prometheus.Labels {
+	return prometheus.Labels{"namespace": id.Namespace, "workload": id.Workload, "scenario": strings.ToValidUTF8(id.Scenario, "?")}
+}
+
+// The results of a drill.
+const (
+	DrillDone    = "done"
+	DrillSkipped = "skipped"
+	DrillFailed  = "failed"
+)
+
+var (
+	phases  = []string{recording.Steady, recording.ScaleUp, recording.Replace, recording.Drain, recording.Settle}
+	buckets = []float64{0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10}
+	// Other errors get a series when they first happen.
+	usualErrors = []string{
+		recording.Refused, recording.Reset, recording.EOF, recording.Truncated, recording.Timeout, recording.Unreachable,
+		recording.TLS, recording.DNS, recording.Assertion, recording.Malformed, "http-500", "http-502", "http-503", "http-504",
+		recording.H2Reset, recording.H2GoAway, recording.H2Refused, "grpc-unavailable", recording.GRPCNotServing,
+		recording.WSCut, recording.WSError, recording.WSClosed,
+	}
+)
+
+// Target is the metrics of one target. It is a prometheus.Collector whose series agree with each other in every scrape.
+type Target struct {
+	mu     sync.Mutex
+	phases map[string]*phase
+	// causes counts the drops in rollouts, and causesBetween the others.
+	causes, causesBetween map[string]int
+	verdicts, drills      map[string]int
+	unsent                int
+	last                  lastRollout
+	rate                  float64
+	pace                  pace
+	condition             probe.Condition
+	// live is set when there is a condition to tell of.
+	live bool
+}
+
+type phase struct {
+	sent    int
+	errors  map[string]int
+	latency []uint64
+	seconds float64
+}
+
+type lastRollout struct{ dropped, outage, seconds, ended float64 }
+
+// NewTarget returns one whose known series are all 0.
+func NewTarget() *Target {
+	t := &Target{
+		phases: map[string]*phase{}, causes: zeros(report.Causes()...), causesBetween: zeros(report.Causes()...),
+		verdicts: zeros(report.Pass, report.Fail, report.Inconclusive, report.RolloutFailed),
+		drills:   zeros(DrillDone, DrillSkipped, DrillFailed),
+	}
+	for _, name := range phases {
+		t.phases[name] = &phase{errors: zeros(usualErrors...), latency: make([]uint64, len(buckets)+1)}
+	}
+	return t
+}
+
+func zeros[T ~string](keys ...T) map[string]int {
+	counts := map[string]int{}
+	for _, key := range keys {
+		counts[string(key)] = 0
+	}
+	return counts
+}
+
+// phase takes a report's baseline for what it is, a part of the time between rollouts.
+func (t *Target) phase(name string) *phase {
+	if p := t.phases[name]; p != nil {
+		return p
+	}
+	return t.phases[recording.Steady]
+}
+
+func (p *phase) addLatency(latency time.Duration, count int) {
+	p.latency[sort.SearchFloat64s(buckets, latency.Seconds())] += uint64(count)
+	p.seconds += latency.Seconds() * float64(count)
+}
+
+func (t *Target) addDrops(p *phase, failure string, count int) {
+	// The other phases' series start now, so that increase() sees their first drop.
+	for _, other := range t.phases {
+		other.errors[failure] += 0
+	}
+	p.errors[failure] += count
+}
+
+// Request counts a request as it finishes.
+func (t *Target) Request(phaseName string, r recording.Request) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	p := t.phase(phaseName)
+	switch t.pace.add(r); {
+	case r.Unsent:
+		t.unsent++
+		return
+	case r.Dropped():
+		t.addDrops(p, r.Error, 1)
+	default:
+		p.addLatency(r.End-r.Due, 1)
+	}
+	p.sent++
+}
+
+// Report counts what only the analysis knows. The report's requests must have been counted already.
+func (t *Target) Report(r *report.Report) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	rollout, causes := IsRollout(r), t.causes
+	if !rollout {
+		causes = t.causesBetween
+	}
+	for _, finding := range r.Findings {
+		causes[finding.Cause] += finding.Dropped
+	}
+	if rollout {
+		t.verdicts[string(r.Verdict)]++
+		t.last = lastRollout{float64(r.Requests.Dropped), r.LongestOutage, r.Rollout.Seconds, float64(r.Started.UnixMilli())/1e3 + r.Seconds}
+	}
+}
+
+// IsRollout is false for load that ran alone, or between rollouts.
+func IsRollout(r *report.Report) bool {
+	return r.Rollout != nil && r.Workload != nil && r.Workload.Trigger != recording.BetweenRollouts
+}
+
+// Run counts the whole of a single run.
+func (t *Target) Run(r *report.Report) {
+	t.Report(r)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, counted := range r.Phases {
+		p := t.phase(counted.Name)
+		p.sent += counted.Sent
+		for failure, count := range counted.Errors {
+			t.addDrops(p, failure, count)
+		}
+	}
+	r.EachLatency(func(name string, latency time.Duration, count int) { t.phase(name).addLatency(latency, count) })
+	t.unsent += r.Requests.Unsent
+	t.rate, t.pace, t.condition.Stall = r.Load.Rate, pace{missed: r.Reason == recording.RateNotHeld || r.Requests.Unsent > 0}, ""
+	if r.Verdict == report.RolloutFailed {
+		t.condition.Stall = r.Reason
+	}
+}
+
+// SetCondition tells how a target that is probed without end stands, at what rate.
+func (t *Target) SetCondition(condition probe.Condition, rate float64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.condition, t.rate, t.live = condition, rate, true; condition.Problem != "" {
+		t.pace = pace{}
+	}
+}
+
+// Drill counts a drill by its result.
+func (t *Target) Drill(result string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.drills[result]++
+}

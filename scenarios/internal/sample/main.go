@@ -1,0 +1,130 @@
+// Sample is the catalog's Go server. With no flags it starts and stops well;
+// each flag adds one of the faults that real servers have.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"os/signal"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+var (
+	listen     = flag.String("listen", ":8080", "the address for HTTP/1.1, h2c and WebSocket")
+	listenGRPC = flag.String("grpc", "", "the address for gRPC, if any")
+	work       = flag.Duration("work", 0, "how long a request takes")
+	workers    = flag.Int("workers", 0, "serve this many requests at once and queue the rest (0: no limit)")
+	startDelay = flag.Duration("start-delay", 0, "wait this long before listening")
+	warmUp     = flag.Duration("warm-up", 0, "answer 503 for this long after listening")
+	crashAfter = flag.Duration("crash-after", 0, "exit 1 after this long, unless the file -crash-marker exists")
+	marker     = flag.String("crash-marker", "/tmp/crashed", "the file that a crash leaves")
+	failShare  = flag.Float64("fail", 0, "answer 500 to this share of requests")
+	onSignal   = flag.String("on-signal", "drain", "what SIGTERM does: drain, exit, ignore or reject")
+	drainTime  = flag.Duration("drain", 2*time.Second, "how long to drain or reject before closing the listener")
+)
+
+type server struct {
+	pod      string
+	started  time.Time
+	slots    chan struct{}
+	stopping atomic.Bool
+	// leaving ends when it is time to close the WebSockets, which sockets counts.
+	leaving context.Context
+	sockets sync.WaitGroup
+}
+
+func main() {
+	flag.Parse()
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM)
+	if *crashAfter > 0 {
+		time.AfterFunc(*crashAfter, crashOnce)
+	}
+	time.Sleep(*startDelay)
+
+	pod, _ := os.Hostname()
+	leaving, leave := context.WithCancel(context.Background())
+	defer leave()
+	s := &server{pod: pod, started: time.Now(), slots: make(chan struct{}, *workers), leaving: leaving}
+	calls := s.serveGRPC()
+	web := &http.Server{Addr: *listen, Handler: s, ReadHeaderTimeout: time.Minute, Protocols: new(http.Protocols)}
+	web.Protocols.SetHTTP1(true)
+	web.Protocols.SetUnencryptedHTTP2(true)
+	go func() {
+		if err := web.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+			log.Fatal(err)
+		}
+	}()
+
+	<-signals
+	switch *onSignal {
+	case "exit":
+		os.Exit(0) // a return would begin to close the WebSockets
+	case "ignore":
+		select {}
+	}
+	// Closing an idle connection can cross a request on the wire. Telling each client to leave
+	// in an answer cannot, so keep answering for a while first.
+	s.stopping.Store(true)
+	time.Sleep(*drainTime)
+	if err := web.Shutdown(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+	calls.GracefulStop()
+	// Shutdown does not know of upgraded connections.
+	leave()
+	s.sockets.Wait()
+}
+
+func crashOnce() {
+	if _, err := os.Stat(*marker); err == nil {
+		return
+	}
+	log.Fatal("crashing: ", os.WriteFile(*marker, nil, 0o600))
+}
+
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if id := r.Header.Get("X-Vegeta-Seq"); id != "" {
+		fmt.Printf("request %q\n", id)
+	}
+	w.Header().Set("X-Pod", s.pod)
+	status := s.answer(r.Context(), r.URL.Path)
+	if status == http.StatusOK && r.Header.Get("Upgrade") == "websocket" {
+		s.hold(w, r)
+		return
+	}
+	if s.stopping.Load() && r.ProtoMajor == 1 {
+		w.Header().Set("Connection", "close")
+	}
+	http.Error(w, http.StatusText(status), status)
+}
+
+func (s *server) answer(ctx context.Context, path string) int {
+	switch {
+	case time.Since(s.started) < *warmUp, s.stopping.Load() && *onSignal == "reject":
+		return http.StatusServiceUnavailable
+	case path == "/ready":
+		return http.StatusOK
+	case rand.Float64() < *failShare:
+		return http.StatusInternalServerError
+	}
+	if *workers > 0 {
+		select {
+		case s.slots <- struct{}{}:
+			defer func() { <-s.slots }()
+		case <-ctx.Done():
+			return http.StatusServiceUnavailable
+		}
+	}
+	time.Sleep(*work)
+	return http.StatusOK
+}

@@ -1,0 +1,167 @@
+package scenarios
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/pflag"
+
+	"github.com/rollprobe/rollprobe/report"
+	"github.com/rollprobe/rollprobe/scenarios/internal/metrics"
+)
+
+// Outputs names the files that results are written to. An empty name is not written.
+type Outputs struct {
+	JSON, JUnit, Markdown, HTML string
+	// MetricsFile takes Prometheus metrics, and Pushgateway is a URL to push them to.
+	MetricsFile, Pushgateway string
+}
+
+// Flags binds the flags that name the files.
+func (o *Outputs) Flags() *pflag.FlagSet {
+	f := newFlagSet()
+	f.StringVar(&o.JSON, "json", o.JSON, "write the results as JSON to this `file`")
+	f.StringVar(&o.JUnit, "junit", o.JUnit, "write them as JUnit XML to this `file`")
+	f.StringVar(&o.Markdown, "markdown", o.Markdown, "write them as Markdown to this `file`; $GITHUB_STEP_SUMMARY is appended to")
+	f.StringVar(&o.HTML, "html", o.HTML, "write a self-contained page with a timeline to this `file`")
+	f.StringVar(&o.MetricsFile, "metrics-file", o.MetricsFile, "write Prometheus metrics to this `file`, as for the node exporter's textfile collector")
+	f.StringVar(&o.Pushgateway, "pushgateway", o.Pushgateway, "push those metrics to the Pushgateway at this `URL`")
+	return f
+}
+
+type output struct {
+	flag, path string
+	write      func(*report.Suite, io.Writer) error
+}
+
+func (o Outputs) named(dir string) []output {
+	var named []output
+	for _, out := range []output{
+		{"json", o.JSON, (*report.Suite).WriteJSON}, {"junit", o.JUnit, (*report.Suite).WriteJUnit},
+		{"markdown", o.Markdown, (*report.Suite).WriteMarkdown}, {"html", o.HTML, (*report.Suite).WriteHTML},
+		{"metrics-file", o.MetricsFile, metrics.Write},
+	} {
+		if out.path != "" {
+			out.path = resolve(dir, out.path)
+			named = append(named, out)
+		}
+	}
+	return named
+}
+
+func resolve(dir, path string) string {
+	if dir == "" || path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return dir + string(filepath.Separator) + path // Join would drop a final slash, which marks a folder
+}
+
+// Check fails if a file could not be written, or would overwrite one of inputs. It changes nothing.
+// Relative names start from dir.
+func (o Outputs) Check(dir string, inputs ...string) error {
+	if err := metrics.CheckGateway(o.Pushgateway); o.Pushgateway != "" && err != nil {
+		return fmt.Errorf("--pushgateway cannot be used: %w", err)
+	}
+	for _, out := range o.named(dir) {
+		for _, other := range inputs {
+			if sameFile(out.path, other) {
+				return fmt.Errorf("--%s would overwrite %s, which is also read or written: give it another file", out.flag, other)
+			}
+		}
+		inputs = append(inputs, out.path)
+		if os.IsPathSeparator(out.path[len(out.path)-1]) {
+			return fmt.Errorf("--%s names the folder %s: give it a file", out.flag, out.path)
+		}
+		if err := checkWritable(out.path); err != nil {
+			return fmt.Errorf("--%s cannot be written (%w): give it another file", out.flag, err)
+		}
+	}
+	return nil
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	if errA == nil && errB == nil {
+		return os.SameFile(infoA, infoB) && infoA.Mode().IsRegular()
+	}
+	return b != "" && absolute(a) == absolute(b)
+}
+
+func absolute(path string) string {
+	if whole, err := filepath.Abs(path); err == nil {
+		return whole
+	}
+	return filepath.Clean(path)
+}
+
+// checkWritable allows for folders that are still to be made.
+func checkWritable(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	for dir := path; errors.Is(err, os.ErrNotExist) && dir != filepath.Dir(dir); {
+		dir = filepath.Dir(dir)
+		if file, err = os.CreateTemp(dir, ".rollprobe-"); err == nil {
+			return errors.Join(file.Close(), os.Remove(file.Name()))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+// Write writes every file that it can. Relative names start from dir.
+func (o Outputs) Write(dir string, suite *report.Suite) error {
+	var failures error
+	for _, out := range o.named(dir) {
+		var content bytes.Buffer
+		err := out.write(suite, &content)
+		if err == nil && out.flag == "metrics-file" {
+			err = replaceFile(out.path, content.Bytes())
+		} else if err == nil {
+			err = writeFile(out.path, content.Bytes())
+		}
+		if err != nil {
+			failures = errors.Join(failures, fmt.Errorf("--%s was not written: %w", out.flag, err))
+		}
+	}
+	if o.Pushgateway != "" {
+		if err := metrics.Push(suite, o.Pushgateway); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("--pushgateway did not take the metrics: %w", err))
+		}
+	}
+	return failures
+}
+
+// replaceFile never shows half a file to a collector that reads it at any time.
+func replaceFile(path string, content []byte) error {
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return writeFile(path, content)
+	}
+	part := fmt.Sprintf("%s.%d.part", path, os.Getpid())
+	defer func() { _ = os.Remove(part) }()
+	if err := writeFile(part, content); err != nil {
+		return err
+	}
+	return os.Rename(part, path)
+}
+
+func writeFile(path string, content []byte) error {
+	mode := os.O_TRUNC
+	if path == os.Getenv("GITHUB_STEP_SUMMARY") {
+		mode = os.O_APPEND
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|mode, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	return errors.Join(err, file.Close())
+}

@@ -1,0 +1,144 @@
+package scenarios
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
+	"github.com/rollprobe/rollprobe/report"
+)
+
+const maxResults = 256 << 20
+
+// ReadResults returns the runs stored at path: a recording, the JSON of a run or a suite, or a folder of those.
+func ReadResults(path string) ([]*report.Report, error) {
+	entries, notFolder := os.ReadDir(path)
+	if notFolder != nil {
+		return readResultFile(path)
+	}
+	var runs []*report.Report
+	for _, entry := range entries {
+		if !slices.Contains([]string{".rec", ".json"}, filepath.Ext(entry.Name())) {
+			continue
+		}
+		found, err := readResultFile(filepath.Join(path, entry.Name()))
+		if err != nil {
+			return nil, err
+		}
+		for _, run := range found {
+			// A run stored both as a recording and as JSON is still one rollout.
+			if !slices.ContainsFunc(runs, func(other *report.Report) bool { return other.Started.Equal(run.Started) }) {
+				runs = append(runs, run)
+			}
+		}
+	}
+	if len(runs) == 0 {
+		return nil, fmt.Errorf("%s holds no .rec or .json results: store some with --record or --json", path)
+	}
+	return runs, nil
+}
+
+func readResultFile(path string) ([]*report.Report, error) {
+	file, err := os.Open(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, fmt.Errorf("%s does not exist: store results there with --record or --json", path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	// PowerShell's > saves UTF-16.
+	text := bufio.NewReader(transform.NewReader(io.LimitReader(file, maxResults), unicode.BOMOverride(transform.Nop)))
+	if start, _ := text.Peek(512); !bytes.HasPrefix(bytes.TrimSpace(start), []byte("{")) {
+		run, err := analyzeFile(path)
+		if err != nil {
+			return nil, err
+		}
+		return []*report.Report{run}, nil
+	}
+	var runs []*report.Report
+	// >> leaves several results in one file.
+	for decoder := json.NewDecoder(text); decoder.More(); {
+		more, err := decodeResults(path, decoder)
+		if err != nil {
+			return nil, err
+		}
+		runs = append(runs, more...)
+	}
+	return runs, nil
+}
+
+func decodeResults(path string, decoder *json.Decoder) ([]*report.Report, error) {
+	var stored struct {
+		report.Report
+		Cases []report.Case `json:"scenarios"`
+	}
+	switch err := decoder.Decode(&stored); {
+	case stored.Version > 1:
+		return nil, fmt.Errorf("%s has results of version %d, which is newer than this rollprobe: upgrade it", path, stored.Version)
+	case err != nil:
+		return nil, fmt.Errorf("%s cannot be read (%w): store it again with --json", path, err)
+	case stored.Version < 1 || stored.Verdict == "":
+		return nil, fmt.Errorf("%s is JSON, but not rollprobe's results: store them with --json", path)
+	case stored.Cases == nil:
+		return []*report.Report{&stored.Report}, nil
+	}
+	var runs []*report.Report
+	for _, c := range stored.Cases {
+		runs = append(runs, slices.DeleteFunc(c.Runs, func(run *report.Report) bool { return run == nil })...)
+	}
+	return runs, nil
+}
+
+func analyzeFile(path string) (*report.Report, error) {
+	rec, err := recording.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = rec.Close() }()
+	return report.Analyze(rec)
+}
+
+// baselineRuns returns the stored runs of this scenario that measured a whole rollout.
+func (s *Scenario) baselineRuns() ([]*report.Report, error) {
+	if s.Baseline == "" {
+		return nil, nil
+	}
+	stored, err := ReadResults(resolve(s.Dir, s.Baseline))
+	if err != nil {
+		return nil, fmt.Errorf("--baseline: %w", err)
+	}
+	runs := keep(s.ownRuns(stored), func(run *report.Report) bool { return run.Verdict == report.Pass || run.Verdict == report.Fail })
+	if len(runs) == 0 {
+		return nil, fmt.Errorf("--baseline: %s holds no finished rollout of %s: store one with --json or --record", s.Baseline, s.title())
+	}
+	return runs, nil
+}
+
+// ownRuns goes by the scenario's name. A run from the command line has none, and goes by its workload.
+func (s *Scenario) ownRuns(stored []*report.Report) []*report.Report {
+	if named := keep(stored, func(run *report.Report) bool { return run.Name == s.Name }); s.Name != "" && len(named) > 0 {
+		return named
+	}
+	same := keep(stored, func(run *report.Report) bool {
+		return run.Workload != nil && run.Workload.Name == filepath.Base(s.Workload)
+	})
+	if s.Name == "" && !slices.ContainsFunc(same, func(run *report.Report) bool { return run.Name != same[0].Name }) {
+		return same // they are all one scenario's
+	}
+	return keep(same, func(run *report.Report) bool { return run.Name == "" })
+}
+
+func keep(runs []*report.Report, wanted func(*report.Report) bool) []*report.Report {
+	return slices.DeleteFunc(slices.Clone(runs), func(run *report.Report) bool { return !wanted(run) })
+}

@@ -1,0 +1,114 @@
+package scenarios
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
+	"github.com/rollprobe/rollprobe/report"
+)
+
+// storedRun is told from others by its second.
+func storedRun(second int64, name, workload string, verdict report.Verdict) *report.Report {
+	return &report.Report{Version: 1, Started: time.Unix(second, 0), Name: name, Verdict: verdict, Workload: &report.Workload{Name: workload}}
+}
+
+func suiteOf(runs ...*report.Report) *report.Suite {
+	return report.NewSuite(report.NewCase("case", runs, report.Expectation{}, nil))
+}
+
+func jsonOf(t *testing.T, suite *report.Suite) string {
+	var text strings.Builder
+	if err := suite.WriteJSON(&text); err != nil {
+		t.Fatal(err)
+	}
+	return text.String()
+}
+
+func secondsOf(runs []*report.Report) (seconds []int64) {
+	for _, run := range runs {
+		seconds = append(seconds, run.Started.Unix())
+	}
+	return seconds
+}
+
+func TestReadResults(t *testing.T) {
+	t.Parallel()
+	var recorded bytes.Buffer
+	recording.NewWriter(&recorded, recording.Header{Started: time.Unix(1, 0), Load: recording.Load{Rate: 1}})
+	run := func(second int64) *report.Report { return storedRun(second, "", "web", report.Pass) }
+	dir := saveFiles(t, "a.rec", recorded.String(), "b.json", jsonOf(t, suiteOf(run(1), run(2))), "notes.txt", "hello",
+		"c.json", "\ufeff\r\n"+jsonOf(t, run(3).Alone())+jsonOf(t, run(4).Alone()))
+	for name, want := range map[string][]int64{"a.rec": {1}, "b.json": {1, 2}, "c.json": {3, 4}, ".": {1, 2, 3, 4}} {
+		runs, err := ReadResults(filepath.Join(dir, name))
+		if diff := cmp.Diff(want, secondsOf(runs)); err != nil || diff != "" {
+			t.Errorf("%s: got the error %v (-want +got):\n%s", name, err, diff)
+		}
+	}
+	for text, want := range map[string]string{
+		`{"version": 2}`: "upgrade it", `{"kind": "Pod"}`: "not rollprobe's results", `{"version": 1,`: "cannot be read", "PASS": "not a rollprobe recording",
+	} {
+		_, err := ReadResults(saveFiles(t, "a.json", text))
+		wantError(t, err, want)
+	}
+	_, err := ReadResults(t.TempDir())
+	wantError(t, err, "holds no .rec or .json")
+}
+
+func TestBaselineTakesOnlyTheScenariosOwnFinishedRuns(t *testing.T) {
+	t.Parallel()
+	dir := saveFiles(t, "base.json", jsonOf(t, suiteOf(
+		storedRun(1, "slow", "web", report.Pass), storedRun(2, "slow", "web", report.Fail), storedRun(3, "slow", "web", report.Inconclusive),
+		storedRun(4, "", "web", report.Pass), storedRun(5, "api", "api", report.Pass), storedRun(6, "stalled", "web", report.RolloutFailed),
+		storedRun(7, "one", "db", report.Pass), storedRun(8, "two", "db", report.Pass))))
+	for _, test := range []struct {
+		name, workload string
+		want           []int64
+	}{
+		{"slow", "web", []int64{1, 2}}, {"", "web", []int64{4}}, {"new", "web", []int64{4}}, {"", "api", []int64{5}},
+		{"renamed", "api", nil}, {"stalled", "web", nil}, {"", "db", nil}, {"", "other", nil},
+	} {
+		s := Default()
+		s.Name, s.Workload, s.Dir, s.Baseline = test.name, "deploy/"+test.workload, dir, "base.json"
+		if runs, err := s.baselineRuns(); !cmp.Equal(test.want, secondsOf(runs)) || (err != nil) != (test.want == nil) {
+			t.Errorf("%+v: got %v, %v", test, secondsOf(runs), err)
+		}
+	}
+}
+
+func TestOutputsAreCheckedWithNoTrace(t *testing.T) {
+	dir := saveFiles(t, "run.rec", "kept")
+	t.Chdir(dir)
+	for want, outputs := range map[string]Outputs{
+		"--json would overwrite run.rec": {JSON: "./run.rec"},
+		"--junit would overwrite":        {JSON: "out", JUnit: filepath.Join(dir, "out")},
+		"--html cannot be written":       {HTML: "run.rec/page.html"},
+		"--markdown names the folder":    {Markdown: "new/"},
+	} {
+		wantError(t, outputs.Check("", "run.rec"), want)
+	}
+	if err := (Outputs{JSON: "new/deep/out.json"}).Check(""); err != nil {
+		t.Error(err)
+	}
+	if entries, err := os.ReadDir(dir); len(entries) != 1 {
+		t.Errorf("got %v, %v, want only the file that was there", entries, err)
+	}
+}
+
+func TestOutputsAreWrittenAsFarAsTheyCanBe(t *testing.T) {
+	dir := saveFiles(t, "summary.md", "earlier step\n", "file", "")
+	t.Setenv("GITHUB_STEP_SUMMARY", filepath.Join(dir, "summary.md"))
+	outputs := Outputs{JSON: "file/out.json", JUnit: "new/out.xml", Markdown: "summary.md"}
+	wantError(t, outputs.Write(dir, suiteOf(storedRun(1, "", "web", report.Pass))), "--json was not written")
+	for name, start := range map[string]string{"new/out.xml": "<?xml", "summary.md": "earlier step\n"} {
+		if got, err := os.ReadFile(filepath.Join(dir, name)); !bytes.HasPrefix(got, []byte(start)) || len(got) == len(start) {
+			t.Errorf("%s: got %q, %v, want %q and more", name, got, err, start)
+		}
+	}
+}
