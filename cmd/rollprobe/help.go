@@ -1,0 +1,85 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/rollprobe/rollprobe/scenarios"
+)
+
+const helpWidth = 110
+
+type flagGroup = scenarios.FlagGroup
+
+// choices feeds shell completion.
+var choices = map[string]string{
+	"protocol": "http https fastcgi h2 h2c grpc grpcs ws wss", "connections": "new reuse both", "from": "local cluster",
+	"via": "clusterip nodeport loadbalancer", "ip-family": "ipv4 ipv6", "pod-checks": "auto on off",
+}
+
+func group(title string, define func(*pflag.FlagSet)) flagGroup {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.SortFlags = false
+	define(flags)
+	return flagGroup{Title: title, Flags: flags}
+}
+
+// addFlags gives a command its flags, and keeps their groups for its help.
+func (a *app) addFlags(command *cobra.Command, groups ...flagGroup) {
+	for _, g := range groups {
+		command.Flags().AddFlagSet(g.Flags)
+		g.Flags.VisitAll(func(flag *pflag.Flag) {
+			if values := choices[flag.Name]; values != "" {
+				// The flag exists, and is registered once, so there is no error.
+				_ = command.RegisterFlagCompletionFunc(flag.Name, cobra.FixedCompletions(strings.Fields(values), cobra.ShellCompDirectiveNoFileComp))
+			}
+		})
+	}
+	a.groups[command] = append(a.groups[command], groups...)
+}
+
+func (a *app) examples(text string) string {
+	return "  " + strings.ReplaceAll(strings.ReplaceAll(text, "rollprobe ", a.name+" "), "\n", "\n  ")
+}
+
+// addBuiltIns adds cobra's own commands, which come with no example.
+func (a *app) addBuiltIns(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, command := range root.Commands() {
+		switch command.Name() {
+		case "help":
+			command.Example = a.examples("rollprobe help run")
+		case "completion":
+			command.Example = a.examples("source <(rollprobe completion bash)")
+			for _, shell := range command.Commands() {
+				shell.Example = a.examples("rollprobe completion " + shell.Name() + " > rollprobe." + shell.Name())
+			}
+		}
+	}
+}
+
+// usage lists flags by group, and leaves other commands to cobra's own.
+func (a *app) usage(cobras func(*cobra.Command) error) func(*cobra.Command) error {
+	return func(command *cobra.Command) error {
+		text := fmt.Sprintf("Usage:\n  %s\n\nExamples:\n%s\n", command.UseLine(), command.Example)
+		for _, g := range a.groups[command] {
+			text += fmt.Sprintf("\n%s:\n%s", g.Title, g.Flags.FlagUsagesWrapped(helpWidth))
+		}
+		if a.groups[command] == nil {
+			var plain strings.Builder
+			out := command.OutOrStderr()
+			command.SetOut(&plain)
+			_ = cobras(command) // a Builder takes any write
+			command.SetOut(out)
+			text = plain.String()
+		}
+		// A switch is plainer without the values that it could be given.
+		const values = "[=true|false]"
+		_, err := fmt.Fprint(command.OutOrStderr(), strings.ReplaceAll(text, values, strings.Repeat(" ", len(values))))
+		return err
+	}
+}

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/clipperhouse/displaywidth"
+	"golang.org/x/term"
+
+	"github.com/rollprobe/rollprobe/probe"
+	"github.com/rollprobe/rollprobe/report"
+)
+
+const (
+	redrawEvery = 100 * time.Millisecond
+	// In a log, a line is added for each change, but not within plainEvery of the last, and at least every remindEvery.
+	plainEvery  = time.Second
+	remindEvery = 10 * time.Second
+)
+
+// progress shows a run on standard error: one live line on a terminal, and plain lines elsewhere.
+// Other output goes through its Write, so that the two do not mix.
+type progress struct {
+	out io.Writer
+	// terminal is nil in a log.
+	terminal *os.File
+
+	mu                 sync.Mutex
+	shown              time.Time
+	phase, waiting     string
+	drawn, lineIsBegun bool
+}
+
+func (a *app) newProgress() *progress {
+	p := &progress{out: a.err}
+	if isTerminal(a.err) && os.Getenv("TERM") != "dumb" && os.Getenv("CI") == "" {
+		p.terminal = a.err.(*os.File)
+	}
+	return p
+}
+
+var digits = regexp.MustCompile(`\d+`)
+
+func (p *progress) update(now probe.Progress) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	waiting, since := digits.ReplaceAllString(now.Waiting, ""), time.Since(p.shown)
+	due := now.Phase != p.phase || since >= remindEvery ||
+		waiting != p.waiting && waiting != "" && (since >= plainEvery || now.Sent == 0 || now.Phase == "finish")
+	if !due && (p.terminal == nil || since < redrawEvery) || p.terminal != nil && p.lineIsBegun {
+		return
+	}
+	p.phase, p.waiting, p.shown = now.Phase, waiting, time.Now()
+	line := report.Plain(describeProgress(now))
+	if p.terminal == nil {
+		_, _ = fmt.Fprintln(p.out, line)
+		return
+	}
+	if width, _, err := term.GetSize(int(p.terminal.Fd())); err == nil && width > 1 {
+		line = displaywidth.TruncateString(line, width-1, "…")
+	}
+	_, _ = fmt.Fprint(p.out, "\r"+line+"\x1b[K")
+	p.drawn = true
+}
+
+func describeProgress(p probe.Progress) string {
+	var parts []string
+	if pods := p.Old + p.New + p.Stopping; pods > 0 {
+		parts = append(parts, fmt.Sprintf("old %d, new %d/%d, stopping %d", p.Old, p.NewReady, p.New, p.Stopping))
+	}
+	if p.Sent > 0 {
+		parts = append(parts, fmt.Sprintf("sent %d, dropped %d", p.Sent, p.Dropped))
+	}
+	if p.Waiting != "" {
+		parts = append(parts, p.Waiting)
+	}
+	clock := ""
+	if p.Elapsed > 0 {
+		clock = fmt.Sprintf("%.0fs", p.Elapsed.Seconds())
+	}
+	return strings.TrimRight(fmt.Sprintf("%4s %-8s %s", clock, p.Phase, strings.Join(parts, "; ")), " ")
+}
+
+// clear takes the live line away.
+func (p *progress) clear() { _, _ = p.Write(nil) }
+
+func (p *progress) Write(text []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.drawn {
+		_, _ = fmt.Fprint(p.out, "\r\x1b[K")
+		p.drawn = false
+	}
+	if len(text) > 0 {
+		p.lineIsBegun = text[len(text)-1] != '\n'
+	}
+	return p.out.Write(text)
+}

@@ -1,0 +1,144 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/rollprobe/rollprobe/probe"
+	"github.com/rollprobe/rollprobe/report"
+)
+
+// exitBadInput means that nothing was changed. The other exit codes are the verdicts'.
+const exitBadInput = 2
+
+type streams struct {
+	in       io.Reader
+	out, err io.Writer
+}
+
+// app is one invocation.
+type app struct {
+	streams
+	// name is how the user calls the program.
+	name     string
+	exitCode int
+	groups   map[*cobra.Command][]flagGroup
+}
+
+// execute runs the command line, and returns its exit code.
+func execute(ctx context.Context, s streams, args []string) int {
+	a := &app{streams: s, name: "rollprobe"}
+	if strings.HasPrefix(filepath.Base(args[0]), "kubectl-") {
+		a.name = "kubectl rollprobe"
+	}
+	if strings.HasPrefix(filepath.Base(args[0]), "kubectl_complete-") {
+		args = append([]string{args[0], cobra.ShellCompRequestCmd}, args[1:]...)
+	}
+	root := a.rootCommand()
+	root.SetArgs(args[1:])
+	switch err := root.ExecuteContext(ctx); {
+	case err != nil && ctx.Err() != nil:
+		a.complain(errors.New("interrupted before the workload was changed"))
+		return report.Inconclusive.ExitCode()
+	case err != nil && strings.HasPrefix(err.Error(), "unknown command"):
+		a.complain(fmt.Errorf("%w (see '%s --help')", err, a.name))
+		return exitBadInput
+	case err != nil:
+		a.complain(err)
+		return exitBadInput
+	}
+	return a.exitCode
+}
+
+func (a *app) complain(err error) {
+	a.say("rollprobe: %s", strings.Join(strings.Fields(err.Error()), " "))
+}
+
+// say writes one line to standard error. Its arguments stay text.
+func (a *app) say(format string, args ...any) {
+	_, _ = fmt.Fprintln(a.err, report.Plain(fmt.Sprintf(format, args...)))
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	a.groups = map[*cobra.Command][]flagGroup{}
+	root := &cobra.Command{
+		Use:   "rollprobe",
+		Short: "Find out whether a Kubernetes rollout drops requests, and why",
+		Long: `rollprobe sends steady load to a Service while it rolls the workload behind it. It ties each dropped
+request to the pod and the moment that dropped it, and names the cause and the fix.
+
+Exit codes: 0 pass, 1 over budget, 2 bad input (nothing changed), 3 inconclusive, 4 rollout failed.`,
+		Example: a.examples(`# Restart a Deployment under load, and see what that costs
+rollprobe run deploy/web`),
+		Version:       probe.Version(),
+		SilenceErrors: true, SilenceUsage: true,
+		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: a.name},
+	}
+	root.SetIn(a.in)
+	root.SetOut(a.out)
+	root.SetErr(a.err)
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		var invalid *pflag.InvalidValueError
+		switch {
+		case !errors.As(err, &invalid):
+		case invalid.GetFlag().Value.Type() == "bool":
+			return fmt.Errorf("--%s cannot be %q: write true or false", invalid.GetFlag().Name, invalid.GetValue())
+		default:
+			return fmt.Errorf("--%s cannot be %q: %w", invalid.GetFlag().Name, invalid.GetValue(), invalid.Unwrap())
+		}
+		return fmt.Errorf("%w: see '%s --help'", err, command.CommandPath())
+	})
+	root.AddCommand(a.runCommand(), a.suiteCommand(), a.tuneCommand(), a.exportCommand(), a.loadCommand(), a.reportCommand(),
+		a.compareCommand(), a.manifestsCommand(), a.versionCommand(), a.agentCommand())
+	a.addBuiltIns(root)
+	root.SetUsageFunc(a.usage(root.UsageFunc()))
+	return root
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Print the version", Args: arguments(0, 0, "no argument"),
+		Example: a.examples("rollprobe version"),
+		RunE: func(*cobra.Command, []string) error {
+			_, err := fmt.Fprintln(a.out, "rollprobe", probe.Version())
+			return err
+		},
+	}
+}
+
+func (a *app) agentCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "agent VERB", Hidden: true, Args: arguments(1, 1, "a verb"),
+		RunE: func(command *cobra.Command, args []string) error {
+			return probe.AgentMain(command.Context(), args[0], a.in, a.out)
+		},
+	}
+}
+
+// arguments checks their number. A most of -1 is no limit.
+func arguments(least, most int, wanted string) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) < least || most >= 0 && len(args) > most {
+			return fmt.Errorf("%s takes %s, and got %d: see '%s --help'", command.Name(), wanted, len(args), command.CommandPath())
+		}
+		return nil
+	}
+}
+
+func isTerminal(stream any) bool {
+	file, isFile := stream.(*os.File)
+	return isFile && term.IsTerminal(int(file.Fd()))
+}
+
+func (a *app) color() bool {
+	return isTerminal(a.out) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+}

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/rollprobe/rollprobe/report"
+	"github.com/rollprobe/rollprobe/scenarios"
+)
+
+func (a *app) suiteCommand() *cobra.Command {
+	overrides, kube, control := scenarios.Default(), newKubeFlags(), &controls{}
+	command := &cobra.Command{
+		Use:   "suite PATH...",
+		Short: "Run scenario files as a CI gate",
+		Long: `Run the scenarios in files and folders, one after another. Every file is checked before the first
+rollout starts. A flag given here overrides that key in every scenario.`,
+		Example: a.examples(`# Check the files, with no cluster
+rollprobe suite rollouts/ --dry-run
+
+# Gate a pipeline, and keep what explains a failure
+rollprobe suite rollouts/ --yes --junit rollouts.xml --html rollouts.html --record recordings/
+
+# Fail on more drops than the stored results had
+rollprobe suite rollouts/ --yes --repeat 3 --baseline baseline.json`),
+		Args: arguments(1, -1, "scenario files or folders"),
+		RunE: func(command *cobra.Command, paths []string) error {
+			all, err := readScenarios(paths, command.Flags(), overrides.Outputs)
+			switch {
+			case err != nil:
+				return err
+			case control.dryRun:
+				return a.listScenarios(all, control.format)
+			}
+			return a.runSuite(command.Context(), all, overrides.Outputs, kube, control)
+		},
+	}
+	a.addFlags(command, overrides.RunFlags()...)
+	a.addFlags(command, control.group("check the files and list the scenarios, with no cluster"), kube.group())
+	return command
+}
+
+func readScenarios(paths []string, flags *pflag.FlagSet, outputs scenarios.Outputs) ([]*scenarios.Scenario, error) {
+	all, err := scenarios.Read(paths...)
+	if err != nil {
+		return nil, err
+	}
+	ofWholeSuite := outputs.Flags()
+	for _, s := range all {
+		flags.Visit(func(flag *pflag.Flag) {
+			if err == nil && ofWholeSuite.Lookup(flag.Name) == nil {
+				err = s.Override(flag)
+			}
+		})
+		if err == nil {
+			err = s.Check()
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", s.Source, err)
+		}
+		paths = append(paths, s.Files()...)
+	}
+	return all, outputs.Check("", paths...)
+}
+
+func describeScenario(s *scenarios.Scenario) string {
+	text := fmt.Sprintf("%s: roll %s", s.Name, s.Workload)
+	if s.Repeat > 1 {
+		text += fmt.Sprintf(" %d times", s.Repeat)
+	}
+	if len(s.Setup.Manifests) > 0 {
+		text += " in a throw-away namespace"
+	}
+	return text + fmt.Sprintf(", at %g requests a second", s.Rate)
+}
+
+func (a *app) listScenarios(all []*scenarios.Scenario, f *format) error {
+	if f.name == "json" {
+		described := make([]map[string]any, len(all))
+		for i, s := range all {
+			described[i] = s.Settings()
+		}
+		return json.NewEncoder(a.out).Encode(map[string]any{"version": 1, "scenarios": described})
+	}
+	for _, s := range all {
+		if _, err := fmt.Fprintln(a.out, report.Plain(describeScenario(s))); err != nil {
+			return err
+		}
+	}
+	a.say("The files are in order. No cluster was asked.")
+	return nil
+}
+
+func (a *app) runSuite(ctx context.Context, all []*scenarios.Scenario, outputs scenarios.Outputs, kube kubeFlags, control *controls) error {
+	progress := a.newProgress()
+	runner := a.newRunner(kube, progress, true)
+	for _, s := range all {
+		plan, err := runner.Prepare(ctx, s)
+		if err != nil {
+			return fmt.Errorf("%s: %w", s.Source, err)
+		}
+		view := viewOf(plan, 1, a.err)
+		a.say("%s (context %s, namespace %s; %s)", describeScenario(s), view.Context, view.Namespace, view.Action)
+	}
+	if err := a.confirm(ctx, control); err != nil {
+		return err
+	}
+	suite, err := runner.Run(ctx, all)
+	if progress.clear(); err != nil {
+		return err
+	}
+	a.say("")
+	a.deliver(suite, outputs, func() error { return a.print(suite, control.format) })
+	return nil
+}

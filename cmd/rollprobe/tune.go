@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rollprobe/rollprobe/probe"
+	"github.com/rollprobe/rollprobe/scenarios"
+)
+
+func (a *app) tuneCommand() *cobra.Command {
+	tuner, kube, control := scenarios.DefaultTuner(), newKubeFlags(), &controls{}
+	var restore bool
+	command := &cobra.Command{
+		Use:   "tune KIND/NAME",
+		Short: "Find and prove the change that ends the drops",
+		Long: `Measure a rollout, apply the fix of its largest finding, and measure again, until nothing is dropped.
+Then trim the fix, add a margin, and confirm it. This restarts the workload many times. It is left
+as it was found, unless --keep is given.`,
+		Example: a.examples(`# How long should preStop be?
+rollprobe tune deploy/web
+
+# Compare values of your own
+rollprobe tune deploy/web --try preStop=1s,3s,5s
+
+# Put the workload back after a tuning was killed
+rollprobe tune deploy/web --restore`),
+		Args: arguments(1, 2, "one workload, such as deploy/web"), ValidArgsFunction: completeKinds,
+		RunE: func(command *cobra.Command, args []string) error {
+			if tuner.Workload = strings.Join(args, "/"); restore {
+				return a.restore(command.Context(), tuner.Options, kube, control)
+			}
+			return a.tune(command.Context(), &tuner, kube, control)
+		},
+	}
+	groups := tuner.Flags()
+	groups[0].Flags.BoolVar(&restore, "restore", false, "only put back the settings that a killed tuning had saved")
+	a.addFlags(command, groups...)
+	a.addFlags(command, control.group("check the target and permissions, print the plan, and change nothing"), kube.group())
+	return command
+}
+
+func (a *app) tune(ctx context.Context, tuner *scenarios.Tuner, kube kubeFlags, control *controls) error {
+	progress := a.newProgress()
+	tuning, err := tuner.Prepare(ctx, a.newRunner(kube, progress, true))
+	if err != nil {
+		return err
+	}
+	view := viewOf(tuning.Plan, 1, a.err)
+	view.Action = fmt.Sprintf("change its rollout settings and roll it, %d times at most, then put it back", tuning.MostRollouts)
+	if tuner.Keep {
+		view.Action += " unless the change is proven"
+	}
+	view.Notes, view.Risks = append(view.Notes, tuning.Warnings...), nil
+	switch {
+	case control.dryRun && control.format.name == "json":
+		return json.NewEncoder(a.out).Encode(view)
+	case control.dryRun:
+		view.write(a.out, true)
+		return nil
+	}
+	view.write(a.err, true)
+	if err := a.confirm(ctx, control); err != nil {
+		return err
+	}
+	result, err := tuning.Run(ctx)
+	if progress.clear(); err != nil {
+		return err
+	}
+	a.say("")
+	a.exitCode = result.Verdict.ExitCode()
+	if err := a.print(result, control.format); err != nil {
+		a.complain(err)
+	}
+	return nil
+}
+
+func (a *app) restore(ctx context.Context, options probe.Options, kube kubeFlags, control *controls) error {
+	loan, err := probe.Abandoned(ctx, kube.cluster(""), options)
+	if err != nil {
+		return err
+	}
+	if loan == nil {
+		a.say("No tuning of %s is unfinished, so there is nothing to restore.", options.Workload)
+		return nil
+	}
+	a.say("In context %s and namespace %s, %s gets back the settings that it had before the tuning.",
+		loan.Cluster.Context, loan.Cluster.Namespace, options.Workload)
+	if control.dryRun {
+		return nil
+	}
+	if err := a.confirm(ctx, control); err != nil {
+		return err
+	}
+	progress := a.newProgress()
+	err = loan.Reclaim(ctx, progress.update)
+	if progress.clear(); err == nil {
+		a.say("It is restored.")
+	}
+	return err
+}
