@@ -1,0 +1,56 @@
+# The targets that need more than Go install it first, and say so.
+LAB := scenarios/lab
+TOOLS := $(or $(LAB_TOOLS),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rollprobe/tools)
+export PATH := $(TOOLS)/bin:$(PATH)
+CLUSTER_TESTS := ./scenarios/internal/clustertest
+BROWSER_TESTS = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/chromedp/ { print $$1 }')
+SCRIPTS = $(shell grep -rlE '^\#!.*bash|^\# shellcheck shell' .ci scenarios)
+
+.PHONY: build demo demo-kind test lint accuracy bench soak recordings dist image clean
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/rollprobe ./cmd/rollprobe
+
+demo: build
+	scenarios/demo lab
+
+demo-kind: build
+	scenarios/demo kind
+
+test:
+	$(LAB)/install test
+	go test -short -race ./...
+	go test -count=1 -tags nginx $(BROWSER_TESTS) ./probe/internal/load
+	go test -count=1 -timeout 60m $(CLUSTER_TESTS)
+
+lint:
+	$(LAB)/install lint
+	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
+	go vet -tags accuracy,nginx,soak ./...
+	golangci-lint run --build-tags accuracy,nginx,soak ./...
+	shellcheck -x $(SCRIPTS)
+	actionlint docs/examples/github-actions.yml
+
+accuracy:
+	go test -count=1 -timeout 30m -v -tags accuracy -run TestAccuracy $(CLUSTER_TESTS)
+
+# BENCH chooses some of the measures.
+bench: build
+	$(LAB)/install bench
+	go run ./scenarios/internal/bench $(BENCH)
+
+soak:
+	go test -count=1 -timeout 40m -v -tags soak -run TestSoak $(CLUSTER_TESTS)
+
+# Records the catalog again for the fast tests of the analysis.
+recordings:
+	go test -count=1 -timeout 30m -v -run TestCatalog $(CLUSTER_TESTS) -keep $(CURDIR)/report/testdata/catalog
+
+dist:
+	scenarios/release/dist dist
+
+image:
+	scenarios/release/image dist
+
+clean:
+	rm -rf bin dist
