@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,8 +46,8 @@ func execute(ctx context.Context, s streams, args []string) int {
 	}
 	root := a.rootCommand()
 	root.SetArgs(args[1:])
-	switch err := root.ExecuteContext(ctx); {
-	case err != nil && ctx.Err() != nil:
+	switch command, err := root.ExecuteContextC(ctx); {
+	case err != nil && cmp.Or(command.Context(), ctx).Err() != nil:
 		a.complain(errors.New("interrupted before the workload was changed"))
 		return report.Inconclusive.ExitCode()
 	case err != nil && strings.HasPrefix(err.Error(), "unknown command"):

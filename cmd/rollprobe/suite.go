@@ -27,7 +27,8 @@ rollprobe suite rollouts/ --yes --junit rollouts.xml --html rollouts.html --reco
 
 # Fail on more drops than the stored results had
 rollprobe suite rollouts/ --yes --repeat 3 --baseline baseline.json`),
-		Args: arguments(1, -1, "scenario files or folders"),
+		Args:   arguments(1, -1, "scenario files or folders"),
+		PreRun: outliveTerminal,
 		RunE: func(command *cobra.Command, paths []string) error {
 			all, err := readScenarios(paths, command.Flags(), overrides.Outputs)
 			switch {

@@ -30,6 +30,7 @@ rollprobe tune deploy/web --try preStop=1s,3s,5s
 # Put the workload back after a tuning was killed
 rollprobe tune deploy/web --restore`),
 		Args: arguments(1, 2, "one workload, such as deploy/web"), ValidArgsFunction: completeKinds,
+		PreRun: outliveTerminal,
 		RunE: func(command *cobra.Command, args []string) error {
 			if tuner.Workload = strings.Join(args, "/"); restore {
 				return a.restore(command.Context(), tuner.Options, kube, control)

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -148,9 +149,14 @@ func eventually(t *testing.T, limit time.Duration, what string, holds func() boo
 type sharedBuffer struct {
 	mu   sync.Mutex
 	text bytes.Buffer
+	// closed fails the next write, upon which os/exec closes its end of the pipe.
+	closed atomic.Bool
 }
 
 func (b *sharedBuffer) Write(p []byte) (int, error) {
+	if b.closed.Load() {
+		return 0, os.ErrClosed
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.text.Write(p)

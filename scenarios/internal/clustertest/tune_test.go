@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -103,10 +104,13 @@ func TestTunePutsTheWorkloadBack(t *testing.T) {
 	s.kubectl("patch", "svc/web", "-p", `{"spec": {"type": "NodePort"}}`)
 	s.awaitRoutes()
 
-	interrupted := midTrial()
-	interrupted.signal(os.Interrupt)
-	interrupted.tunes(report.Inconclusive)
-	check()
+	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGHUP} {
+		interrupted := midTrial()
+		interrupted.stderr.closed.Store(true) // as when the same signal ends a tee
+		interrupted.signal(signal)
+		interrupted.tunes(report.Inconclusive)
+		check()
+	}
 
 	killed := midTrial()
 	s.tune("deploy/web", "--restore").refuses("is being measured by")
