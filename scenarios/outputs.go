@@ -102,9 +102,8 @@ func absolute(path string) string {
 // checkWritable allows for folders that are still to be made.
 func checkWritable(path string) error {
 	file, err := os.OpenFile(path, os.O_WRONLY, 0)
-	for dir := path; errors.Is(err, os.ErrNotExist) && dir != filepath.Dir(dir); {
-		dir = filepath.Dir(dir)
-		if file, err = os.CreateTemp(dir, ".rollprobe-"); err == nil {
+	if errors.Is(err, os.ErrNotExist) {
+		if file, err = os.CreateTemp(nearestExisting(filepath.Dir(path)), ".rollprobe-"); err == nil {
 			return errors.Join(file.Close(), os.Remove(file.Name()))
 		}
 	}
@@ -112,6 +111,14 @@ func checkWritable(path string) error {
 		return err
 	}
 	return file.Close()
+}
+
+// nearestExisting stops at a dangling link too, as no folder can be made in its place.
+func nearestExisting(dir string) string {
+	if _, err := os.Lstat(dir); errors.Is(err, os.ErrNotExist) && dir != filepath.Dir(dir) {
+		return nearestExisting(filepath.Dir(dir))
+	}
+	return dir
 }
 
 // Write writes every file that it can. Relative names start from dir.

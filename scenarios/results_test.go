@@ -82,6 +82,14 @@ func TestBaselineTakesOnlyTheScenariosOwnFinishedRuns(t *testing.T) {
 	}
 }
 
+func TestOutputUnderADanglingLinkIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.Symlink("unmounted/volume", filepath.Join(dir, "artifacts")); err != nil {
+		t.Fatal(err)
+	}
+	wantError(t, Outputs{HTML: "artifacts/new/page.html"}.Check(dir), "--html cannot be written")
+}
+
 func TestOutputsAreCheckedWithNoTrace(t *testing.T) {
 	dir := saveFiles(t, "run.rec", "kept")
 	t.Chdir(dir)
