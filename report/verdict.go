@@ -34,7 +34,7 @@ func (r *Report) judge(run *timeline.Run) {
 		r.conclude(RolloutFailed, run.End.Stall, "The rollout %s (%s), and %s.", r.rolloutState(), run.End.Stall, drops)
 	case r.rateTrouble(run) != "":
 		r.conclude(Inconclusive, recording.RateNotHeld, "The prober could not hold %g requests/s: %s", run.Load.Rate, r.rateTrouble(run))
-	case r.ofRollout() && r.Rollout.ReplacedPods == 0:
+	case r.OfRollout() && r.Rollout.ReplacedPods == 0:
 		r.conclude(Inconclusive, recording.NoRollout,
 			"No pod was replaced, so there was no rollout to measure: check that the trigger changes the pod template.")
 	case len(r.OverBudget) > 0:
@@ -70,12 +70,13 @@ func (r *Report) describeDrops() string {
 		words.Percent(r.Requests.Dropped, r.Requests.Sent))
 }
 
-func (r *Report) ofRollout() bool {
-	return r.Rollout != nil && r.Workload.Trigger != recording.BetweenRollouts
+// OfRollout is false for load that ran alone, or between rollouts.
+func (r *Report) OfRollout() bool {
+	return r.Rollout != nil && r.Workload != nil && r.Workload.Trigger != recording.BetweenRollouts
 }
 
 func (r *Report) describeScope() string {
-	if r.Rollout != nil && !r.ofRollout() {
+	if r.Rollout != nil && !r.OfRollout() {
 		return " between rollouts"
 	}
 	if r.Rollout == nil {
@@ -86,7 +87,7 @@ func (r *Report) describeScope() string {
 
 // excuse says so when a failure is not what it may seem.
 func (r *Report) excuse(run *timeline.Run) string {
-	if !r.ofRollout() {
+	if !r.OfRollout() {
 		return ""
 	}
 	if r.Requests.Dropped == 0 {
@@ -124,7 +125,7 @@ func (r *Report) rateTrouble(run *timeline.Run) string {
 
 // failsEitherWay reports whether all that the prober lost is a few time-outs, in a rollout that is over its budget without them.
 func (r *Report) failsEitherWay(run *timeline.Run) bool {
-	return r.ofRollout() && len(r.OverBudget) > 0 && run.Doubtful == r.Requests.Unsent &&
+	return r.OfRollout() && len(r.OverBudget) > 0 && run.Doubtful == r.Requests.Unsent &&
 		run.Doubtful < r.Requests.Dropped && run.Doubtful <= r.Requests.Sent/100
 }
 

@@ -38,10 +38,11 @@ type Runner struct {
 
 func (s *Scenario) title() string { return cmp.Or(s.Name, s.Workload) }
 
-func (r *Runner) cluster(s *Scenario) probe.Cluster {
+// Cluster says where the scenario runs. ofContext is as [Runner.Cluster], and may be nil.
+func (s *Scenario) Cluster(ofContext func(context string) probe.Cluster) probe.Cluster {
 	cluster := probe.Cluster{Context: s.Context}
-	if r.Cluster != nil {
-		cluster = r.Cluster(s.Context)
+	if ofContext != nil {
+		cluster = ofContext(s.Context)
 	}
 	cluster.Namespace = cmp.Or(cluster.Namespace, s.Namespace)
 	return cluster
@@ -55,9 +56,9 @@ func (r *Runner) Prepare(ctx context.Context, s *Scenario) (*probe.Plan, error) 
 	options := s.Options
 	options.Record = "" // its folder may be still to make
 	if len(s.Setup.Manifests) > 0 {
-		return s.Setup.Preview(ctx, r.cluster(s), options)
+		return s.Setup.Preview(ctx, s.Cluster(r.Cluster), options)
 	}
-	return probe.Prepare(ctx, r.cluster(s), options, nil)
+	return probe.Prepare(ctx, s.Cluster(r.Cluster), options, nil)
 }
 
 // Run runs every scenario, and writes the outputs that each names. It returns an error only if
@@ -119,7 +120,7 @@ func (r *Runner) rollOut(ctx context.Context, s *Scenario, round int, among bool
 	if r.Begin != nil {
 		r.Begin(s, round)
 	}
-	options, cluster := s.Options, r.cluster(s)
+	options, cluster := s.Options, s.Cluster(r.Cluster)
 	if s.Baseline != "" && !options.Budget.LimitsDrops() {
 		options.Budget.MaxDroppedRatio = new(1.0) // the baseline is the limit
 	}

@@ -93,7 +93,7 @@ func (e *Exporter) configure() (err error) {
 		return err
 	}
 	if e.selected = map[string]*found{}; e.Selector != "" {
-		e.selection, err = probe.NewSelection(e.cluster(&e.Selected), e.Selector, e.Selected.Options)
+		e.selection, err = probe.NewSelection(e.Selected.Cluster(e.Cluster), e.Selector, e.Selected.Options)
 	} else if len(e.named) == 0 {
 		err = errors.New("there is nothing to probe: name a workload such as deploy/web, a scenario file, or pass --selector")
 	}

@@ -48,7 +48,7 @@ func (h *history) add(id metrics.Identity, r *report.Report, file []byte) *entry
 	defer h.mu.Unlock()
 	h.added++
 	added := &entry{
-		Identity: id, Started: r.Started, Rollout: metrics.IsRollout(r), Verdict: r.Verdict, Dropped: r.Requests.Dropped,
+		Identity: id, Started: r.Started, Rollout: r.OfRollout(), Verdict: r.Verdict, Dropped: r.Requests.Dropped,
 		Causes: strings.Join(causes, ", "), file: file,
 		// With the time in it, a link from before a restart cannot lead to another rollout.
 		ID: fmt.Sprintf("%s-%d", r.Started.Format("20060102-150405"), h.added),

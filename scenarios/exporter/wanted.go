@@ -1,7 +1,6 @@
 package exporter
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -38,15 +37,6 @@ func (w wanted) sameAs(other wanted) bool {
 	return w.context == other.context && reflect.DeepEqual(w.options, other.options)
 }
 
-func (e *Exporter) cluster(s *scenarios.Scenario) probe.Cluster {
-	cluster := probe.Cluster{Context: s.Context}
-	if e.Cluster != nil {
-		cluster = e.Cluster(s.Context)
-	}
-	cluster.Namespace = cmp.Or(cluster.Namespace, s.Namespace)
-	return cluster
-}
-
 // ReadFiles reads scenario files and folders with the exporter's defaults.
 func ReadFiles(paths ...string) ([]*scenarios.Scenario, error) {
 	all, err := scenarios.ReadWith(Default().Selected, paths...)
@@ -62,7 +52,7 @@ func ReadFiles(paths ...string) ([]*scenarios.Scenario, error) {
 }
 
 func (e *Exporter) want(s *scenarios.Scenario) (wanted, error) {
-	monitor, err := probe.NewMonitor(e.cluster(s), s.Options)
+	monitor, err := probe.NewMonitor(s.Cluster(e.Cluster), s.Options)
 	if err != nil {
 		return wanted{}, err
 	}

@@ -129,7 +129,7 @@ func (t *Target) Request(phaseName string, r recording.Request) {
 func (t *Target) Report(r *report.Report) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	rollout, causes := IsRollout(r), t.causes
+	rollout, causes := r.OfRollout(), t.causes
 	if !rollout {
 		causes = t.causesBetween
 	}
@@ -140,11 +140,6 @@ func (t *Target) Report(r *report.Report) {
 		t.verdicts[string(r.Verdict)]++
 		t.last = lastRollout{float64(r.Requests.Dropped), r.LongestOutage, r.Rollout.Seconds, float64(r.Started.UnixMilli())/1e3 + r.Seconds}
 	}
-}
-
-// IsRollout is false for load that ran alone, or between rollouts.
-func IsRollout(r *report.Report) bool {
-	return r.Rollout != nil && r.Workload != nil && r.Workload.Trigger != recording.BetweenRollouts
 }
 
 // Run counts the whole of a single run.
