@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -39,7 +38,7 @@ func Analyze(rec *recording.Recording) (*Report, error) {
 		r.addRollout(run, drops)
 	}
 	r.judge(run)
-	r.chart = chartOf(run, drops)
+	r.chart = &chart{run, drops}
 	return r, nil
 }
 
@@ -154,11 +153,4 @@ func resolutionOf(run *timeline.Run) Resolution {
 		resolution.Pod = max(resolution.Service, math.Round(needed*every*1e3)/1e3)
 	}
 	return resolution
-}
-
-// byCount orders the keys of counts with the largest first.
-func byCount(counts map[string]int) []string {
-	return slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
-		return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b))
-	})
 }

@@ -13,8 +13,6 @@ type chart struct {
 	drops []cause.Drop
 }
 
-func chartOf(run *timeline.Run, drops []cause.Drop) *chart { return &chart{run, drops} }
-
 // axis is the stretch in which load ran.
 func (c *chart) axis() timeline.Span {
 	from := c.run.Phases[0].From

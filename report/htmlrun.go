@@ -54,20 +54,12 @@ func htmlTable(title, align string, rows [][]string) webpage.Table {
 }
 
 func (r *Report) htmlRevisions() *webpage.Table {
-	rows := [][]string{{"Revision", "Began", "Outcome", "Images"}}
+	rows := [][]string{revisionColumns}
 	if r.chart != nil && len(r.chart.run.Revisions) > 0 {
 		before := r.chart.run.Revisions[0]
 		rows = append(rows, []string{cmp.Or(before.Name, "-"), "-", "there before", strings.Join(before.Images, ", ")})
 	}
-	for i, revision := range r.Rollout.Revisions {
-		outcome := "complete"
-		if revision.Superseded {
-			outcome = "superseded"
-		} else if i == len(r.Rollout.Revisions)-1 {
-			outcome = r.Rollout.State
-		}
-		rows = append(rows, []string{cmp.Or(revision.Name, "-"), fmt.Sprintf("%.1f s", revision.Began), outcome, strings.Join(revision.Images, ", ")})
-	}
+	rows = append(rows, r.revisionRows()...)
 	if len(rows) == 1 {
 		return nil
 	}
@@ -76,17 +68,8 @@ func (r *Report) htmlRevisions() *webpage.Table {
 
 func (r *Report) htmlTables() []webpage.Table {
 	tables := []webpage.Table{htmlTable("Requests", "lrrrrrrl", r.groupRows())}
-	// With no rollout to blame, what the errors said is the next best thing.
-	if len(r.explained()) == 0 {
-		rows, said := [][]string{{"Error", "Example"}}, map[string]bool{}
-		for _, drop := range r.Drops {
-			if drop.Detail != "" && !said[drop.Error] {
-				rows, said[drop.Error] = append(rows, []string{drop.Error, drop.Detail}), true
-			}
-		}
-		if len(said) > 0 {
-			tables = append(tables, htmlTable("What the errors said", "ll", rows))
-		}
+	if examples := r.errorExamples(); len(examples) > 0 {
+		tables = append(tables, htmlTable("What the errors said", "ll", append([][]string{{"Error", "Example"}}, examples...)))
 	}
 	if rows, omitted := r.oldPodRows(shownPods); len(rows) > 1 {
 		title := "Old pods, timed from their deletion"

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rollprobe/rollprobe/probe/recording"
 	"github.com/rollprobe/rollprobe/report/internal/page"
+	"github.com/rollprobe/rollprobe/report/internal/stats"
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
@@ -135,7 +136,7 @@ func (r *Report) headline(f Finding) string {
 // doubt says where the evidence fits more than one cause.
 func (f Finding) doubt() string {
 	var text string
-	for _, other := range byCount(f.Alternatives) {
+	for _, other := range stats.ByCount(f.Alternatives) {
 		text += fmt.Sprintf(" For %s of these, %s fits as well.", words.Number(f.Alternatives[other]), other)
 	}
 	return text

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollprobe/rollprobe/report/internal/cause"
 	"github.com/rollprobe/rollprobe/report/internal/page"
+	"github.com/rollprobe/rollprobe/report/internal/stats"
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
@@ -23,7 +24,7 @@ func shortError(failure string) string { return strings.TrimPrefix(failure, "htt
 
 func describeErrors(errors map[string]int) string {
 	var parts []string
-	for _, failure := range byCount(errors) {
+	for _, failure := range stats.ByCount(errors) {
 		parts = append(parts, words.Number(errors[failure])+" × "+shortError(failure))
 	}
 	return words.List(parts, 6)
@@ -69,19 +70,26 @@ func (r *Report) writeGroups(p *page.Page) {
 		rows = slices.Insert(rows, split, make([]string, len(rows[0])))
 	}
 	p.Table("lrrrrrrl", rows)
-	// With no rollout to blame, what the errors said is the next best thing.
-	if len(r.explained()) == 0 {
-		said := map[string]bool{}
-		for _, drop := range r.Drops {
-			if drop.Detail != "" && !said[drop.Error] {
-				if len(said) == 0 {
-					p.Blank()
-				}
-				said[drop.Error] = true
-				p.Paragraph(page.Faint, page.Fit(drop.Error, 20)+": ", drop.Detail)
-			}
+	for i, example := range r.errorExamples() {
+		if i == 0 {
+			p.Blank()
+		}
+		p.Paragraph(page.Faint, page.Fit(example[0], 20)+": ", example[1])
+	}
+}
+
+// errorExamples pairs each error with what it first said. With no rollout to blame, that is the next best thing.
+func (r *Report) errorExamples() (rows [][]string) {
+	if len(r.explained()) > 0 {
+		return nil
+	}
+	said := map[string]bool{}
+	for _, drop := range r.Drops {
+		if drop.Detail != "" && !said[drop.Error] {
+			rows, said[drop.Error] = append(rows, []string{drop.Error, drop.Detail}), true
 		}
 	}
+	return rows
 }
 
 func (r *Report) writePodPhases(p *page.Page) {
@@ -132,23 +140,30 @@ func (r *Report) writeBursts(p *page.Page) {
 	}
 }
 
+var revisionColumns = []string{"Revision", "Began", "Outcome", "Images"}
+
+func (r *Report) revisionRows() (rows [][]string) {
+	for i, revision := range r.Rollout.Revisions {
+		outcome := "complete"
+		if revision.Superseded {
+			outcome = "superseded"
+		} else if i == len(r.Rollout.Revisions)-1 {
+			outcome = r.Rollout.State
+		}
+		rows = append(rows, []string{cmp.Or(revision.Name, "-"), fmt.Sprintf("%.1f s", revision.Began), outcome, strings.Join(revision.Images, ", ")})
+	}
+	return rows
+}
+
 func (r *Report) writeRevisions(p *page.Page) {
 	if r.Rollout == nil {
 		return
 	}
-	if revisions := r.Rollout.Revisions; len(revisions) > 1 {
-		rows := [][]string{{"Revision", "Began", "Outcome", "Images"}}
-		for i, revision := range revisions {
-			outcome := "complete"
-			if revision.Superseded {
-				outcome = "superseded"
-			} else if i == len(revisions)-1 {
-				outcome = r.Rollout.State
-			}
-			rows = append(rows, []string{page.Name(cmp.Or(revision.Name, "-"), 30), fmt.Sprintf("%.1f s", revision.Began), outcome,
-				strings.Join(revision.Images, ", ")})
+	if rows := r.revisionRows(); len(rows) > 1 {
+		for _, row := range rows {
+			row[0] = page.Name(row[0], 30)
 		}
-		p.Table("lrll", rows)
+		p.Table("lrll", append([][]string{revisionColumns}, rows...))
 	}
 	if len(r.Rollout.Steps) > 0 {
 		rows := [][]string{{"Canary step", "Began", "Length", "Dropped"}}

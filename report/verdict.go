@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rollprobe/rollprobe/probe/recording"
+	"github.com/rollprobe/rollprobe/report/internal/stats"
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
@@ -105,7 +106,7 @@ func (r *Report) excuse(run *timeline.Run) string {
 // rateTrouble returns what went wrong in the prober and the way out, or "".
 func (r *Report) rateTrouble(run *timeline.Run) string {
 	const lower = "Lower --rate, or give the prober more CPU."
-	if reasons := byCount(run.Unsent); len(reasons) > 0 && !r.failsEitherWay(run) {
+	if reasons := stats.ByCount(run.Unsent); len(reasons) > 0 && !r.failsEitherWay(run) {
 		way := map[string]string{
 			"out-of-ports":       "Lower --rate, or use --connections reuse.",
 			"out-of-descriptors": "Raise the limit on open files (ulimit -n), or lower --rate.",
@@ -130,7 +131,7 @@ func (r *Report) failsEitherWay(run *timeline.Run) bool {
 }
 
 func baselineHint(run *timeline.Run) string {
-	errors := append(byCount(run.Total.Errors), "")
+	errors := append(stats.ByCount(run.Total.Errors), "")
 	if hint := protocolHint(run, errors[0]); hint != "" {
 		return hint
 	}

@@ -120,12 +120,7 @@ func readTargets(args []string, plain scenarios.Scenario, flags *pflag.FlagSet) 
 		return nil, err
 	}
 	for _, s := range all {
-		flags.Visit(func(flag *pflag.Flag) {
-			if err == nil {
-				err = s.Override(flag)
-			}
-		})
-		if err != nil {
+		if err := override(s, flags, nil); err != nil {
 			return nil, err
 		}
 	}

@@ -48,11 +48,12 @@ func (a *app) explain(rec *recording.Recording, outputs scenarios.Outputs, outpu
 	if err != nil {
 		return err
 	}
-	a.deliver(result.Alone(), outputs, func() error {
+	suite := result.Alone()
+	a.deliver(suite, outputs, func() error {
 		if output.name == "vegeta" {
 			return report.WriteVegeta(a.out, rec)
 		}
-		return a.print(result.Alone(), output)
+		return a.print(suite, output)
 	})
 	if output.name == "vegeta" && result.Verdict == report.Inconclusive {
 		a.complain(errors.New(result.Summary))

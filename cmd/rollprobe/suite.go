@@ -52,11 +52,7 @@ func readScenarios(paths []string, flags *pflag.FlagSet, outputs scenarios.Outpu
 	}
 	ofWholeSuite := outputs.Flags()
 	for _, s := range all {
-		flags.Visit(func(flag *pflag.Flag) {
-			if err == nil && ofWholeSuite.Lookup(flag.Name) == nil {
-				err = s.Override(flag)
-			}
-		})
+		err := override(s, flags, ofWholeSuite)
 		if err == nil {
 			err = s.Check()
 		}
@@ -66,6 +62,16 @@ func readScenarios(paths []string, flags *pflag.FlagSet, outputs scenarios.Outpu
 		paths = append(paths, s.Files()...)
 	}
 	return all, outputs.Check("", paths...)
+}
+
+// override sets the flags that were given on s, but for those of except, which may be nil.
+func override(s *scenarios.Scenario, given, except *pflag.FlagSet) (err error) {
+	given.Visit(func(flag *pflag.Flag) {
+		if err == nil && (except == nil || except.Lookup(flag.Name) == nil) {
+			err = s.Override(flag)
+		}
+	})
+	return err
 }
 
 func describeScenario(s *scenarios.Scenario) string {

@@ -120,6 +120,12 @@ func (c *Client) Software() string {
 	return ""
 }
 
+func (c *Client) noteSoftware(name string) {
+	if name != "" && c.software.Load() == nil {
+		c.software.Store(new(name))
+	}
+}
+
 // send carries out r, and reports it before it tidies up the connection.
 func (c *Client) send(r recording.Request, report func(recording.Request)) {
 	t := c.targets[r.Target]
@@ -196,9 +202,7 @@ func (c *Client) converse(r *recording.Request, t target, link *conn, seq string
 	*body = bodySearch{want: c.wantBody}
 	got, err := t.exchange(link, seq, keep, body)
 	r.Status, r.BytesIn, r.Pod = got.status, body.size, got.pod
-	if got.software != "" && c.software.Load() == nil {
-		c.software.Store(new(got.software))
-	}
+	c.noteSoftware(got.software)
 	if err != nil {
 		if link.received > 0 {
 			r.Stage = recording.Reading
@@ -212,9 +216,9 @@ func (c *Client) converse(r *recording.Request, t target, link *conn, seq string
 	r.Stage = recording.Answered
 	switch {
 	case !c.config.expects(got.status):
-		r.Error, r.Detail = "http-"+strconv.Itoa(got.status), got.detail
+		blame(r, badStatus(got.status, got.detail))
 	case len(body.want) > 0 && !body.found:
-		r.Error, r.Detail = recording.Assertion, "the body lacks the expected text"
+		blame(r, errBodyLacksText)
 	}
 	return true, got.closing || link.sendErr != nil
 }

@@ -147,7 +147,5 @@ func (a *h2Answer) note(c *Client, r *recording.Request, err error) {
 	case a.status != 0:
 		r.Stage = recording.Reading
 	}
-	if a.software != "" && c.software.Load() == nil {
-		c.software.Store(new(a.software))
-	}
+	c.noteSoftware(a.software)
 }

@@ -1,13 +1,12 @@
 package cause
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/rollprobe/rollprobe/report/internal/stats"
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
@@ -45,9 +44,7 @@ func errorsOf(drops []*Drop) string {
 	for _, d := range drops {
 		counts[d.Error]++
 	}
-	return words.List(slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
-		return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b))
-	}), 3)
+	return words.List(stats.ByCount(counts), 3)
 }
 
 // exitCodes gives " (exit code 143)" for the serving containers, or nothing where none is known.

@@ -2,8 +2,11 @@
 package stats
 
 import (
+	"cmp"
+	"maps"
 	"math"
 	"math/bits"
+	"slices"
 	"time"
 )
 
@@ -46,4 +49,11 @@ func (h *Histogram) Quantile(q float64) time.Duration {
 func Exceeds(count int, expected float64) bool {
 	n := float64(count)
 	return n > expected && n*math.Log(n/expected)-(n-expected) > math.Log(1000)
+}
+
+// ByCount orders the keys of counts with the largest first.
+func ByCount(counts map[string]int) []string {
+	return slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
+		return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b))
+	})
 }

@@ -32,7 +32,7 @@ func targetsOf(suite *report.Suite) map[Identity]*Target {
 		for _, run := range c.Runs {
 			id := Identity{Scenario: run.Name}
 			if w := run.Workload; w != nil {
-				id.Namespace, id.Workload = throwAway.ReplaceAllString(w.Namespace, ""), strings.ToLower(w.Kind)+"/"+w.Name
+				id.Namespace, id.Workload = throwAway.ReplaceAllString(w.Namespace, ""), w.String()
 			}
 			target(id).Run(run)
 		}
