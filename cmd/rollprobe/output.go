@@ -59,10 +59,14 @@ func (a *app) print(result printable, f *format) error {
 }
 
 // deliver writes results everywhere that was asked for, and sets the exit code.
-// A pass whose results were lost must not look like any other.
 func (a *app) deliver(suite *report.Suite, outputs scenarios.Outputs, show func() error) {
-	a.exitCode = suite.Verdict.ExitCode()
-	for _, err := range []error{outputs.Write("", suite), show()} {
+	a.conclude(suite.Verdict, outputs.Write("", suite), show())
+}
+
+// conclude sets the exit code. A pass whose results were lost must not look like any other.
+func (a *app) conclude(verdict report.Verdict, writeErrors ...error) {
+	a.exitCode = verdict.ExitCode()
+	for _, err := range writeErrors {
 		if err != nil {
 			a.complain(err)
 			a.exitCode = cmp.Or(a.exitCode, report.Inconclusive.ExitCode())

@@ -73,10 +73,7 @@ func (a *app) tune(ctx context.Context, tuner *scenarios.Tuner, kube kubeFlags, 
 		return err
 	}
 	a.say("")
-	a.exitCode = result.Verdict.ExitCode()
-	if err := a.print(result, control.format); err != nil {
-		a.complain(err)
-	}
+	a.conclude(result.Verdict, a.print(result, control.format))
 	return nil
 }
 
