@@ -68,7 +68,6 @@ func (m *Monitor) hold(ctx context.Context, plan *Plan, observer Observer) error
 		m.awaitRoute(ctx, watcher, stop)
 	}
 	if ctx.Err() != nil {
-		_ = source.Run(ctx) // this only ends its checks of pods
 		return context.Cause(ctx)
 	}
 

@@ -129,7 +129,7 @@ func (p *Plan) planLoad(ctx context.Context, r requests, outside bool) (err erro
 	if err != nil {
 		return err
 	}
-	config.Backends = p.Status.Desired
+	config.Backends, config.Family = p.Status.Desired, string(p.route.LookupFamily)
 	p.sender = sender.Config{Load: config}
 	p.Notes = p.route.Notes
 	if o.Protocol == "" && config.Protocol == p.route.Scheme && !strings.HasPrefix(config.Protocol, "http") && config.Protocol != "fastcgi" {

@@ -73,7 +73,7 @@ func (o Options) readRequests() (r requests, err error) {
 func (o Options) readTemplate() (t vegeta.Target, err error) {
 	t = vegeta.Target{Method: strings.ToUpper(o.Method), Header: http.Header{}, Body: []byte(o.Body)}
 	if file, named := strings.CutPrefix(o.Body, "@"); named {
-		if t.Body, err = textfile.ReadRaw(o.path(file), maxFile); err != nil {
+		if t.Body, err = textfile.ReadRaw(o.path(file), load.MaxBody); err != nil {
 			return t, fmt.Errorf("--body: %w", err)
 		}
 	}

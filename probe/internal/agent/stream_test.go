@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -257,12 +258,13 @@ func TestAbandonedAgentStopsItsLoad(t *testing.T) {
 
 func TestStrangeAgentsAreRefused(t *testing.T) {
 	t.Parallel()
+	ours := fmt.Sprintf(`{"Protocol":%d,`, Protocol)
 	for said, want := range map[string]string{
-		`{"Protocol":2}`:                           "another version",
-		`sh: rollprobe: not found`:                 "not understood",
-		`{"Protocol":1,"Number":2}`:                "batch 2 came after 0",
-		`{"Protocol":1,"Number":1,"Batch":"eA=="}`: "not understood",
-		`{"Protocol":1,"Error":"bad certificate"}`: "bad certificate",
+		`{"Protocol":1}`:                    "another version",
+		`sh: rollprobe: not found`:          "not understood",
+		ours + `"Number":2}`:                "batch 2 came after 0",
+		ours + `"Number":1,"Batch":"eA=="}`: "not understood",
+		ours + `"Error":"bad certificate"}`: "bad certificate",
 	} {
 		err := newBench(t, time.Now(), time.Second).run(t.Context(), linkOver(func(_ context.Context, _ io.Reader, out io.Writer) error {
 			_, err := io.WriteString(out, said+"\n")

@@ -18,7 +18,7 @@ import (
 
 const (
 	// Protocol changes whenever the messages do.
-	Protocol = 1
+	Protocol = 2
 	// socket is abstract, so the agent needs no writable folder.
 	socket = "@rollprobe-agent"
 

@@ -50,7 +50,7 @@ type target struct {
 // New checks config and prepares its requests.
 func New(config Config) (*Client, error) {
 	c := &Client{Epoch: time.Now(), Lookup: LookupDNS, config: config, wantBody: []byte(config.ExpectBody), inFlightLimit: maxInFlight}
-	c.config.Shards = max(1, config.Shards)
+	c.config.Shards, c.config.encodings = max(1, config.Shards), map[encodingKey]any{}
 	origins := map[string]*origin{}
 	for _, t := range config.Targets {
 		address, err := url.Parse(t.URL)
@@ -145,7 +145,7 @@ func (c *Client) send(r recording.Request, report func(recording.Request)) {
 	}
 	if link == nil {
 		link = &conn{opened: start}
-		if link.remote, err = t.pick(c.Lookup, deadline); err == nil {
+		if link.remote, err = c.pick(t.origin, deadline); err == nil {
 			err = link.connect(deadline, c.Tracer != nil)
 		}
 		if err == nil && pooled {

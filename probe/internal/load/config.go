@@ -20,6 +20,8 @@ type Config struct {
 	Targets  []vegeta.Target
 	// Address, if set, is dialled in place of each target's host and port.
 	Address string
+	// Family, if set, is IPv4 or IPv6: the only kind of address that a host name may give.
+	Family string
 	// Rate is per second, for all shards together.
 	Rate float64
 	// Shard says which of Shards equal parts of the load this is.
@@ -42,6 +44,9 @@ type Config struct {
 
 	CA, Cert, Key []byte
 	Insecure      bool
+
+	// encodings is set in a Client's own copy only.
+	encodings map[encodingKey]any
 }
 
 // StatusRange is a range of HTTP statuses, with both ends.

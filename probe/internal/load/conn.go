@@ -8,6 +8,7 @@ import (
 	"math"
 	"net"
 	"net/netip"
+	"os"
 	"sync"
 	"time"
 )
@@ -96,8 +97,20 @@ func (c *conn) Read(p []byte) (int, error) {
 // usable reports whether the server has left an idle connection alone. Sending on one that it
 // has already closed would invent a drop.
 func (c *conn) usable() bool {
-	// TLS may have read the close along with the last answer.
-	return c.fetchErr == nil && c.reader.Buffered() == 0 && c.wire.isQuiet()
+	return c.fetchErr == nil && c.reader.Buffered() == 0 && c.wire.isQuiet() && !c.holdsTLSRecord()
+}
+
+// holdsTLSRecord finds a close that TLS took from the socket along with the last answer. In TLS 1.3
+// a close is encrypted like any other record, so only a read shows it.
+func (c *conn) holdsTLSRecord() bool {
+	secured, isTLS := c.stream.(*tls.Conn)
+	if !isTLS {
+		return false
+	}
+	// With a deadline in the past, the read gets what TLS has buffered and does not wait for more.
+	_ = secured.SetReadDeadline(time.Unix(1, 0))
+	_, err := secured.Read(make([]byte, 1))
+	return !errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 // finish lets the server close first, so that TIME_WAIT does not use up this machine's ports.

@@ -30,7 +30,7 @@ func prepareFastCGI(config *Config, target vegeta.Target) (exchange, error) {
 	if err != nil {
 		return nil, err
 	}
-	rest := fastcgi.AppendBody(nil, target.Body)
+	rest, _ := encodeOnce(config, "fastcgi", target.Body, func() ([]byte, error) { return fastcgi.AppendBody(nil, target.Body), nil })
 	seqParam := cgiName(seqHeader)
 
 	return func(c *conn, seq string, keep bool, body io.Writer) (answer, error) {

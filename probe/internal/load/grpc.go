@@ -61,7 +61,10 @@ func carryGRPC(c *Client, o *origin, target vegeta.Target) (carrier, error) {
 	}
 	request.Header.Set("Te", "trailers")
 	call := &grpcCall{client: c, head: encodeH2Head(request, o), health: request.URL.Path == recording.HealthCheck}
-	if call.message, err = newGRPCMessage(request, o, target.Body); err != nil {
+	call.message, err = encodeOnce(&c.config, request.URL.String(), target.Body, func() (*grpcMessage, error) {
+		return newGRPCMessage(request, o, target.Body)
+	})
+	if err != nil {
 		return nil, err
 	}
 	return &h2Carrier{h2KeeperFor(c, o), call.send}, nil

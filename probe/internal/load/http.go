@@ -17,12 +17,11 @@ func prepareHTTP(config *Config, target vegeta.Target) (exchange, error) {
 	// net/http writes a query as it is, and a space would break the request line.
 	request.URL.RawQuery = strings.ReplaceAll(request.URL.RawQuery, " ", "%20")
 	addDefaultHeaders(request)
-	var wire bytes.Buffer
-	if err := request.Write(&wire); err != nil {
+	var wire headWriter
+	if err := request.Write(&wire); wire.head == nil {
 		return nil, err
 	}
-	split := bytes.Index(wire.Bytes(), []byte("\r\n\r\n")) + len("\r\n")
-	head, rest := wire.Bytes()[:split], wire.Bytes()[split:]
+	head := wire.head
 
 	return func(c *conn, seq string, keep bool, body io.Writer) (answer, error) {
 		out := append(c.scratch[:0], head...)
@@ -32,9 +31,25 @@ func prepareHTTP(config *Config, target vegeta.Target) (exchange, error) {
 		if !keep {
 			out = append(out, "Connection: close\r\n"...)
 		}
-		c.send(out, rest)
+		c.send(append(out, "\r\n"...), target.Body)
 		return readHTTP(c, request.Method == http.MethodHead, config.PodHeader, body)
 	}, nil
+}
+
+// headWriter keeps a request's line and headers, and fails at the body so that it is not copied.
+type headWriter struct {
+	written []byte
+	// head lacks the empty line at its end.
+	head []byte
+}
+
+func (w *headWriter) Write(p []byte) (int, error) {
+	w.written = append(w.written, p...)
+	if end := bytes.Index(w.written, []byte("\r\n\r\n")); end >= 0 {
+		w.head = bytes.Clone(w.written[:end+len("\r\n")])
+		return 0, io.ErrShortWrite
+	}
+	return len(p), nil
 }
 
 // addDefaultHeaders names the prober and passes on the URL's credentials, unless the user's headers do.

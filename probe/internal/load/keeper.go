@@ -145,7 +145,7 @@ func (k *keeper[S]) identify(r *recording.Request, m *member[S]) {
 func (k *keeper[S]) dial(r *recording.Request, deadline time.Time) (m *member[S], err error) {
 	link := &conn{opened: time.Now()}
 	m = &member[S]{link: link}
-	if link.remote, err = k.origin.pick(k.client.Lookup, deadline); err != nil {
+	if link.remote, err = k.client.pick(k.origin, deadline); err != nil {
 		return m, err
 	}
 	if err = link.connect(deadline, k.client.Tracer != nil); err != nil {

@@ -43,7 +43,7 @@ func ReadTargets(path string, defaults vegeta.Target) ([]vegeta.Target, error) {
 		switch line = strings.TrimSpace(line); {
 		case strings.HasPrefix(line, "#"), strings.HasPrefix(line, "//"), strings.HasPrefix(line, "```"):
 			lines[i] = "" // a comment, or the fence around text copied from Markdown
-		case !utf8.ValidString(line):
+		case !utf8.ValidString(line) || strings.ContainsRune(line, 0):
 			return nil, fmt.Errorf("%s:%d: the line is not UTF-8: save the file as UTF-8", path, i+1)
 		}
 	}
@@ -58,10 +58,14 @@ func ReadTargets(path string, defaults vegeta.Target) ([]vegeta.Target, error) {
 		return nil, fmt.Errorf("%s holds %d targets: give 1 to %d, each a line such as 'GET http://web/'", path, len(blocks), maxTargets)
 	}
 	targets := make([]vegeta.Target, len(blocks))
+	files := bodyFiles{byPath: map[string][]byte{}}
 	for i, block := range blocks {
-		err := block.err
+		body, err := defaults.Body, block.err
+		if err == nil && block.bodyFile != "" {
+			body, err = files.read(block.bodyFile)
+		}
 		if err == nil {
-			targets[i], err = parse(block.text, defaults.Body)
+			targets[i], err = parse(block.text, body)
 		}
 		if err == nil {
 			err = completeTarget(&targets[i], defaults.Header)
@@ -77,14 +81,15 @@ func ReadTargets(path string, defaults vegeta.Target) ([]vegeta.Target, error) {
 type block struct {
 	line int
 	text string
-	err  error
+	// bodyFile is the path of its @FILE line, which text leaves out.
+	bodyFile string
+	err      error
 }
 
 // splitPlain gives vegeta one target at a time, so that an error has a line. It also spares
 // vegeta what it misreads: a last line with no newline, and a bare URL, which it takes for a header.
 func splitPlain(lines []string, dir string) []block {
 	var blocks []block
-	hasBody := false
 	for i, line := range lines {
 		line = strings.TrimSpace(strings.ReplaceAll(line, "\u00a0", " "))
 		request := requestLine.FindStringSubmatch(line)
@@ -93,19 +98,18 @@ func splitPlain(lines []string, dir string) []block {
 		case len(line) >= bufio.MaxScanTokenSize-1:
 			return append(blocks, block{line: i + 1, err: errors.New("the line is over 64 KiB: use the JSON format")})
 		case request != nil:
-			blocks, hasBody = append(blocks, block{line: i + 1, text: strings.ToUpper(request[1]) + " " + request[2] + "\n"}), false
+			blocks = append(blocks, block{line: i + 1, text: strings.ToUpper(request[1]) + " " + request[2] + "\n"})
 		case bareURL.MatchString(line):
 			return append(blocks, block{line: i + 1, err: errors.New("the URL has no method: put one before it, such as GET")})
-		case hasBody || len(blocks) == 0:
+		case len(blocks) == 0 || blocks[len(blocks)-1].bodyFile != "":
 			return append(blocks, block{line: i + 1, err: errTargetLines})
-		default:
-			var file string
-			if file, hasBody = strings.CutPrefix(line, "@"); hasBody {
-				if file = strings.TrimSpace(file); !filepath.IsAbs(file) {
-					file = filepath.Join(dir, file)
-				}
-				line = "@" + file
+		case strings.HasPrefix(line, "@"):
+			file := strings.TrimSpace(line[1:])
+			if !filepath.IsAbs(file) {
+				file = filepath.Join(dir, file)
 			}
+			blocks[len(blocks)-1].bodyFile = filepath.Clean(file)
+		default:
 			blocks[len(blocks)-1].text += line + "\n"
 		}
 	}
@@ -116,8 +120,8 @@ func parsePlainTarget(text string, body []byte) (target vegeta.Target, err error
 	err = vegeta.NewHTTPTargeter(strings.NewReader(text), body, nil)(&target)
 	// vegeta's other errors quote the line, which may hold a secret.
 	switch {
-	case err == nil, strings.HasPrefix(err.Error(), "bad body"):
-		return target, err
+	case err == nil:
+		return target, nil
 	case strings.HasPrefix(err.Error(), "bad URL"):
 		return target, errTargetURL
 	}

@@ -5,6 +5,7 @@ package route
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net"
 	"net/url"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	netutils "k8s.io/utils/net"
 
 	"github.com/rollprobe/rollprobe/probe/internal/load"
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
@@ -44,7 +46,9 @@ type Route struct {
 	// ClusterNetwork is set when the address is one that only the cluster's own network reaches.
 	ClusterNetwork bool
 	Headless       bool
-	Notes          []string
+	// LookupFamily, if set, is the only kind of address that a host name may give.
+	LookupFamily core.IPFamily
+	Notes        []string
 
 	// Backend is the workload's own Service, if it has one, and TargetPort the pods' port behind it.
 	Backend    *core.Service
@@ -83,7 +87,7 @@ func Find(ctx context.Context, w *workload.Workload, request Request) (*Route, e
 
 	switch {
 	case request.URL != nil:
-		f.toURL()
+		err = f.toURL()
 	case request.Ingress != "":
 		err = f.toIngress(ctx)
 	default:
@@ -93,6 +97,9 @@ func Find(ctx context.Context, w *workload.Workload, request Request) (*Route, e
 		return nil, err
 	}
 	f.chooseBackend()
+	if f.LookupFamily = request.IPFamily; f.Headless {
+		f.LookupFamily = f.Family // that of the endpoints which are watched
+	}
 	return &f.Route, nil
 }
 
@@ -127,15 +134,19 @@ func headlessLast(service *core.Service) int {
 }
 
 // toURL recognises a URL that spells out the address of a Service.
-func (f *finder) toURL() {
+func (f *finder) toURL() error {
 	f.Kind = recording.UnknownRoute
+	host := f.URL.Hostname()
+	if f.IPFamily != "" && net.ParseIP(host) != nil && InFamily(f.IPFamily, host) == "" {
+		return fmt.Errorf("the URL's address is not %s: drop --ip-family, or give a host name", f.IPFamily)
+	}
 	port := load.PortOf(f.URL)
 	for i := range f.Services {
 		service := &f.Services[i]
 		name := dnsName(service)
 		byName := !f.Outside && slices.Contains(
-			[]string{service.Name, service.Name + "." + service.Namespace, name, name + ".cluster.local"}, f.URL.Hostname())
-		if !byName && !slices.Contains(service.Spec.ClusterIPs, f.URL.Hostname()) {
+			[]string{service.Name, service.Name + "." + service.Namespace, name, name + ".cluster.local"}, host)
+		if !byName && !slices.Contains(service.Spec.ClusterIPs, host) {
 			continue
 		}
 		for _, candidate := range service.Spec.Ports {
@@ -145,9 +156,10 @@ func (f *finder) toURL() {
 			}
 		}
 	}
-	if address := net.ParseIP(f.URL.Hostname()); f.ClusterNetwork && address != nil && address.To4() == nil {
+	if f.ClusterNetwork && (f.IPFamily == core.IPv6Protocol || netutils.IsIPv6String(host)) {
 		f.Family = core.IPv6Protocol
 	}
+	return nil
 }
 
 // aimAt notes that load enters at this port of service.

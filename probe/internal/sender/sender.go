@@ -6,7 +6,6 @@ import (
 	"context"
 	"net/netip"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/rollprobe/rollprobe/probe/internal/load"
@@ -36,11 +35,14 @@ type Sink interface {
 
 // Sender sends load from this process.
 type Sender struct {
-	config  Config
-	sink    Sink
-	client  *load.Client
+	config Config
+	sink   Sink
+	client *load.Client
+
+	mu   sync.Mutex
+	pods []podcheck.Pod
+	// checker is set by Run, so that a sender that never runs leaves nothing running.
 	checker *podcheck.Checker
-	pods    atomic.Pointer[[]podcheck.Pod]
 }
 
 // New prepares a sender whose times count from epoch.
@@ -50,22 +52,31 @@ func New(config Config, epoch time.Time, sink Sink) (*Sender, error) {
 		return nil, err
 	}
 	client.Epoch, client.Facts = epoch, sink.Fact
-	s := &Sender{config: config, sink: sink, client: client, checker: podcheck.New(epoch, client.Check, sink.Fact)}
-	s.pods.Store(new([]podcheck.Pod))
-	return s, nil
+	return &Sender{config: config, sink: sink, client: client}, nil
 }
 
 // SetPods tells it the workload's pods.
 func (s *Sender) SetPods(pods []podcheck.Pod) {
-	s.pods.Store(&pods)
-	if s.config.Check {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pods = pods; s.checker != nil {
 		s.checker.SetPods(pods)
 	}
 }
 
+func (s *Sender) startChecks() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.checker = podcheck.New(s.client.Epoch, s.client.Check, s.sink.Fact)
+	s.checker.SetPods(s.pods)
+}
+
 // Run sends load until ctx ends, and returns when everything has been reported.
 func (s *Sender) Run(ctx context.Context) error {
-	defer s.checker.Close()
+	if s.config.Check {
+		s.startChecks()
+		defer s.checker.Close()
+	}
 	if s.config.Trace.IsValid() {
 		if tracer, err := natwatch.Start(s.config.Trace); err == nil {
 			defer tracer.Close()
@@ -78,7 +89,7 @@ func (s *Sender) Run(ctx context.Context) error {
 	var named sync.Once
 	s.client.Run(ctx, s.config.Limit, func(r recording.Request) {
 		s.sink.Request(r)
-		if s.config.Ask && r.Dropped() && r.Stage == recording.Answered {
+		if s.config.Check && s.config.Ask && r.Dropped() && r.Stage == recording.Answered {
 			s.checker.SawBadAnswer()
 		}
 		if software := s.client.Software(); software != "" {
@@ -103,8 +114,10 @@ func (s *Sender) resolveHeadless(ctx context.Context) {
 	s.fact(recording.Fact{Note: &recording.Note{Text: s.config.Headless + " does not resolve here, so load went to the " +
 		"ready pods, as from a client that caches DNS for 1 s. A longer cache drops more."}})
 	s.client.Lookup = func(context.Context, string) ([]netip.Addr, error) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
 		var addresses []netip.Addr
-		for _, pod := range *s.pods.Load() {
+		for _, pod := range s.pods {
 			if pod.Ready && !pod.Stopping {
 				addresses = append(addresses, pod.IP)
 			}
