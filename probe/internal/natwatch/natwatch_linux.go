@@ -23,6 +23,8 @@ type Watcher struct {
 	source          netip.Addr
 	remote          netip.AddrPort
 	done            chan struct{}
+	// query asks the kernel for the entry of a connection.
+	query func(conntrack.Flow) (conntrack.Flow, error)
 
 	mu     sync.Mutex
 	byPort map[uint16]entry
@@ -31,6 +33,8 @@ type Watcher struct {
 type entry struct {
 	peer netip.Addr
 	seen time.Time
+	// id is the kernel's own for the entry.
+	id uint32
 }
 
 // Start follows connections to remote. It needs CAP_NET_ADMIN on the node's network.
@@ -59,6 +63,8 @@ func Start(remote netip.AddrPort) (*Watcher, error) {
 		w.Close()
 		return nil, err
 	}
+	w.query = w.queries.Get
+	w.noteUnanswered()
 	go w.follow(events, failures)
 	return w, nil
 }
@@ -67,13 +73,8 @@ func (w *Watcher) follow(events <-chan conntrack.Event, failures <-chan error) {
 	for {
 		select {
 		case event := <-events:
-			flow := event.Flow
-			if flow == nil || flow.TupleOrig.Proto.Protocol != syscall.IPPROTO_TCP {
-				continue
-			}
-			to := netip.AddrPortFrom(flow.TupleOrig.IP.DestinationAddress, flow.TupleOrig.Proto.DestinationPort)
-			if to == w.remote {
-				w.note(flow.TupleOrig, flow.TupleReply.IP.SourceAddress)
+			if event.Flow != nil {
+				w.note(event.Flow)
 			}
 		case <-failures: // the worker has ended: pods go unnamed from here on
 		case <-w.done:
@@ -82,38 +83,50 @@ func (w *Watcher) follow(events <-chan conntrack.Event, failures <-chan error) {
 	}
 }
 
-func (w *Watcher) note(original conntrack.Tuple, peer netip.Addr) {
+// noteUnanswered learns of the entries that earlier runs have left. If it cannot, none of them is called stale.
+func (w *Watcher) noteUnanswered() {
+	flows, _ := w.queries.DumpFilter(conntrack.NewFilter().Status(0).StatusMask(uint32(conntrack.StatusSeenReply)), nil)
+	for i := range flows {
+		w.note(&flows[i])
+	}
+}
+
+func (w *Watcher) note(flow *conntrack.Flow) {
+	original := flow.TupleOrig
+	to := netip.AddrPortFrom(original.IP.DestinationAddress, original.Proto.DestinationPort)
 	// A node also tracks its pods' connections, which may share a source port with ours.
-	if original.IP.SourceAddress != w.source {
+	if original.Proto.Protocol != syscall.IPPROTO_TCP || to != w.remote || original.IP.SourceAddress != w.source {
 		return
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.byPort[original.Proto.SourcePort] = entry{peer, time.Now()}
+	w.byPort[original.Proto.SourcePort] = entry{flow.TupleReply.IP.SourceAddress, time.Now(), flow.ID}
 }
 
 // Trace returns the address that the connection from local's port was translated to.
-// Stale is set when it got no entry of its own, because an earlier connection's was still there.
+// Stale is set when its entry was already seen before it was dialled. That no event came proves
+// nothing, as the kernel drops events under load.
 func (w *Watcher) Trace(local, remote netip.AddrPort, since time.Time) (peer netip.Addr, stale bool) {
 	if remote != w.remote || local.Port() == 0 {
 		return netip.Addr{}, false
 	}
+	var found entry
 	for waited := time.Duration(0); waited < eventWait; waited += eventWait / 20 {
 		w.mu.Lock()
-		found := w.byPort[local.Port()]
+		found = w.byPort[local.Port()]
 		w.mu.Unlock()
 		if found.seen.After(since) {
 			return w.translated(found.peer), false
 		}
 		time.Sleep(eventWait / 20)
 	}
-	flow, err := w.queries.Get(conntrack.NewFlow(syscall.IPPROTO_TCP, 0, w.source, remote.Addr(),
+	flow, err := w.query(conntrack.NewFlow(syscall.IPPROTO_TCP, 0, w.source, remote.Addr(),
 		local.Port(), remote.Port(), 0, 0))
 	if err != nil {
 		return netip.Addr{}, false
 	}
 	peer = w.translated(flow.TupleReply.IP.SourceAddress)
-	return peer, peer.IsValid() && !flow.Status.SeenReply()
+	return peer, peer.IsValid() && !flow.Status.SeenReply() && !found.seen.IsZero() && found.id == flow.ID
 }
 
 func (w *Watcher) translated(peer netip.Addr) netip.Addr {
