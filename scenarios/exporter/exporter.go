@@ -45,8 +45,8 @@ type Exporter struct {
 	selection *probe.Selection
 	history   *history
 	running   sync.WaitGroup
-	// drilling lets one drill run at a time.
-	drilling sync.Mutex
+	// drilling holds a token while a drill runs, so that there is one at a time.
+	drilling chan struct{}
 
 	named    []wanted
 	selected map[string]*found
@@ -161,6 +161,7 @@ func (e *Exporter) Run(ctx context.Context, reload <-chan os.Signal) error {
 
 func (e *Exporter) setUp() {
 	e.registry, e.history, e.targets = prometheus.NewRegistry(), &history{perTarget: e.History}, map[metrics.Identity]*target{}
+	e.drilling = make(chan struct{}, 1)
 	e.reloaded = prometheus.NewGauge(prometheus.GaugeOpts{
 		Name: "rollprobe_config_last_reload_successful", Help: "Whether the files were good when they were last read.",
 	})

@@ -175,3 +175,36 @@ func TestHistoryIsBounded(t *testing.T) {
 		t.Errorf("kept %q, want %q", got, want)
 	}
 }
+
+// atOnce is a schedule that is always due.
+type atOnce struct{ asked chan struct{} }
+
+func (s atOnce) Next(now time.Time) time.Time {
+	select {
+	case s.asked <- struct{}{}:
+	default:
+	}
+	return now
+}
+
+func TestReloadDoesNotWaitForAnotherTargetsDrill(t *testing.T) {
+	e := offline(t, "shop")
+	if err := e.configure(); err != nil {
+		t.Fatal(err)
+	}
+	e.setUp()
+	schedule := atOnce{make(chan struct{}, 1)}
+	e.schedule = schedule
+	e.drilling <- struct{}{} // some other target's drill, which never ends
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	old := e.start(ctx, e.named[0], nil)
+	<-schedule.asked
+	time.Sleep(50 * time.Millisecond) // for it to queue behind that drill
+	e.start(ctx, e.named[0], old)
+	select {
+	case <-old.stopped:
+	case <-time.After(20 * time.Second):
+		t.Fatal("the changed target still waits for the drill")
+	}
+}

@@ -133,9 +133,14 @@ func (e *Exporter) drill(ctx context.Context, t *target) {
 		case <-ctx.Done():
 			return
 		}
-		e.drilling.Lock()
+		// A target that a reload has stopped must not wait for another's drill: its successor waits for it.
+		select {
+		case e.drilling <- struct{}{}:
+		case <-ctx.Done():
+			return
+		}
 		err := t.monitor.Drill(ctx)
-		e.drilling.Unlock()
+		<-e.drilling
 		switch {
 		case ctx.Err() != nil:
 		case errors.Is(err, probe.ErrNotAtRest):
