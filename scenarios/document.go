@@ -48,6 +48,17 @@ func isManifest(node *yaml.Node) bool {
 	return hasKey(node, "apiVersion") && hasKey(node, "kind") && !hasKey(node, "workload")
 }
 
+// isScenarioAsResource finds a scenario written like a Kubernetes object, which a folder would pass over as a manifest.
+func isScenarioAsResource(node *yaml.Node) bool {
+	for i := 0; i < len(node.Content) && node.Kind == yaml.MappingNode; i += 2 {
+		key, value := node.Content[i].Value, strings.ToLower(node.Content[i+1].Value)
+		if key == "kind" && value == "scenario" || key == "apiVersion" && strings.Contains(value, "rollprobe") {
+			return true
+		}
+	}
+	return false
+}
+
 // entry is a key and its value, with aliases followed.
 type entry struct{ key, value *yaml.Node }
 
@@ -81,6 +92,9 @@ func (r *fileReader) measure(node *yaml.Node, depth int) error {
 }
 
 func (r *fileReader) readDocument(root *yaml.Node) error {
+	if isScenarioAsResource(root) || root.Kind == yaml.SequenceNode && slices.ContainsFunc(root.Content, isScenarioAsResource) {
+		return r.at(root, errors.New("a scenario has no apiVersion, kind, metadata or spec: put its keys at the top, such as 'workload: deploy/web'"))
+	}
 	// The limits are for scenarios: a custom resource's definition is often deeper.
 	if isManifest(root) || root.Kind == yaml.SequenceNode && len(root.Content) > 0 && isManifest(root.Content[0]) {
 		r.manifest = cmp.Or(r.manifest, root)

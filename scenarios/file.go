@@ -5,10 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -68,66 +65,6 @@ func checkApart(all []*Scenario) error {
 		}
 	}
 	return nil
-}
-
-// readFolder passes over manifests, and the files that its scenarios name.
-func readFolder(dir string, defaults Scenario) ([]*Scenario, error) {
-	var all []*Scenario
-	var refused []string
-	reasons := map[string]error{}
-	err := filepath.WalkDir(dir+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		hidden := strings.HasPrefix(entry.Name(), ".") && filepath.Clean(path) != filepath.Clean(dir)
-		if hidden && entry.IsDir() {
-			return filepath.SkipDir
-		}
-		if hidden || entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))) {
-			return nil
-		}
-		found, err := readFile(path, defaults)
-		if all = append(all, found...); err != nil {
-			refused, reasons[path] = append(refused, path), err
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	for _, path := range refused {
-		named := slices.ContainsFunc(all, func(s *Scenario) bool { return s.names(path) })
-		if !named && !errors.Is(reasons[path], errManifest) {
-			return nil, reasons[path]
-		}
-	}
-	switch {
-	case len(all) > 0:
-		return all, nil
-	case len(refused) > 0:
-		return nil, reasons[refused[0]]
-	}
-	return nil, fmt.Errorf("%s holds no scenario: add a .yaml or .json file", dir)
-}
-
-// names reports whether the scenario refers to a file, or to its folder.
-func (s *Scenario) names(path string) bool {
-	named := slices.Concat(s.Setup.Manifests, strings.Fields(s.Exec),
-		[]string{s.Setup.Patch, s.Patch, s.Apply, s.Targets, s.Body, s.Baseline, s.Outputs.JSON})
-	return slices.ContainsFunc(named, func(name string) bool {
-		if name == "" {
-			return false
-		}
-		name = resolve(s.Dir, strings.TrimPrefix(name, "@"))
-		// A folder that holds the scenario itself would excuse every broken file beside it.
-		return within(path, name) && !within(s.Dir, name)
-	})
-}
-
-// within reports whether path is dir, or is inside it.
-func within(path, dir string) bool {
-	relative, err := filepath.Rel(absolute(dir), absolute(path))
-	return err == nil && filepath.IsLocal(relative)
 }
 
 func readFile(path string, defaults Scenario) ([]*Scenario, error) {

@@ -49,7 +49,6 @@ func typedForms() map[string]string {
 		"BOM and CRLF":    "\ufeff" + with("\n", "\r\n"),
 		"UTF-16":          wide(binary.LittleEndian, "\ufeff"+plainForm),
 		"UTF-16 BE":       wide(binary.BigEndian, "\ufeff"+jsonForm),
-		"UTF-16, no BOM":  wide(binary.LittleEndian, plainForm),
 		"empty documents": "---\n# nothing\n---\n" + plainForm + "---\n",
 		"JSON":            jsonForm,
 		"JSON list":       "\t[" + jsonForm + "]",
@@ -162,6 +161,7 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		{bareScenario, "set on line 1 too"},
 		{"header:\n\t- a", "indent with spaces"},
 		{"name: caf\xe9 noir", "save the file as UTF-8"},
+		{"body: @b.json", `in quotes, as "@b.json"`},
 		{"```\n", "lines of Markdown"},
 		{"// fast\nrate: 5", "start a comment with #"},
 		{"---\n" + someManifest, "gate.yaml:3: a Kubernetes manifest shares this file"},
@@ -187,12 +187,13 @@ func TestFolderPassesOverOnlyWhatIsNoScenario(t *testing.T) {
 	t.Parallel()
 	dir := saveFiles(t,
 		"a.YML", bareScenario+"exec: helm upgrade web ./chart\n", "chart/values.yaml", "replicas: 2",
-		"b/scenario.json", `{"workload": "deploy/web", "body": "@body.json"}`, "b/body.json", `{"id": 1}`,
+		"b/scenario.json", `{"workload": "deploy/web", "body": "@body.json"}`, "b/body.json", `{"name": "reads as a scenario"}`,
+		"c.yaml", bareScenario+"targets: c/targets.txt", "c/targets.txt", "POST http://web/\n@cart.json\n", "c/cart.json", `{"id": 1}`,
 		"crd.yaml", someManifest+"spec: "+strings.Repeat("[", 40)+strings.Repeat("]", 40),
 		".github/ci.yaml", "on: push", "README.md", "# Gates")
 	all, err := Read(dir)
-	if err != nil || len(all) != 2 || all[0].Name != "a" || all[1].Name != "b" {
-		t.Fatalf("got %v, %v, want the scenarios a and b", all, err)
+	if err != nil || len(all) != 3 || all[0].Name != "a" || all[1].Name != "b" {
+		t.Fatalf("got %v, %v, want the scenarios a, b and c", all, err)
 	}
 	if err := all[1].Check(); err != nil {
 		t.Errorf("the body was not found beside its scenario: %v", err)
@@ -203,14 +204,17 @@ func TestFolderPassesOverOnlyWhatIsNoScenario(t *testing.T) {
 	wantError(t, all[1].Check(), "body.json does not exist")
 
 	for broken, want := range map[string]string{
-		bareScenario + "rtae: 5":              "unknown key",
-		bareScenario + "---\n" + someManifest: "shares this file",
-		someManifest + "---\n" + bareScenario: "shares this file",
-		someManifest + bareScenario:           `unknown key "apiVersion"`,
+		bareScenario + "rtae: 5":                                         "unknown key",
+		bareScenario + "---\n" + someManifest:                            "shares this file",
+		someManifest + "---\n" + bareScenario:                            "shares this file",
+		"{apiVersion: v1, kind: Scenario, spec: {workload: deploy/web}}": "put its keys at the top",
+		someManifest + bareScenario:                                      `unknown key "apiVersion"`,
 	} {
 		_, err := Read(saveFiles(t, "a.yaml", bareScenario+"exec: make -C .. deploy\n", "b.yaml", broken))
 		wantError(t, err, want)
 	}
+	_, err = Read(saveFiles(t, "body.json", `{"id": 1}`, "gate.yaml", bareScenario+"body: @body.json"))
+	wantError(t, err, "gate.yaml:2")
 }
 
 func TestScenarioInTheWorkingFolderTakesItsName(t *testing.T) {

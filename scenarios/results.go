@@ -1,19 +1,15 @@
 package scenarios
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/rollprobe/rollprobe/probe"
 	"github.com/rollprobe/rollprobe/probe/recording"
 	"github.com/rollprobe/rollprobe/report"
 )
@@ -49,26 +45,28 @@ func ReadResults(path string) ([]*report.Report, error) {
 }
 
 func readResultFile(path string) ([]*report.Report, error) {
-	file, err := os.Open(path)
+	info, err := os.Stat(path)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, fmt.Errorf("%s does not exist: store results there with --record or --json", path)
 	}
+	// A pipe can be read only once, and only JSON can come through one.
+	notRecording := fmt.Errorf("%s is not JSON: give a recording as a file", path)
+	if err == nil && info.Mode().IsRegular() {
+		var run *report.Report
+		if run, notRecording = analyzeFile(path); notRecording == nil {
+			return []*report.Report{run}, nil
+		}
+	}
+	text, err := probe.ReadText(path, maxResults)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = file.Close() }()
-	// PowerShell's > saves UTF-16.
-	text := bufio.NewReader(transform.NewReader(io.LimitReader(file, maxResults), unicode.BOMOverride(transform.Nop)))
-	if start, _ := text.Peek(512); !bytes.HasPrefix(bytes.TrimSpace(start), []byte("{")) {
-		run, err := analyzeFile(path)
-		if err != nil {
-			return nil, err
-		}
-		return []*report.Report{run}, nil
+	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
+		return nil, notRecording
 	}
 	var runs []*report.Report
 	// >> leaves several results in one file.
-	for decoder := json.NewDecoder(text); decoder.More(); {
+	for decoder := json.NewDecoder(bytes.NewReader(text)); decoder.More(); {
 		more, err := decodeResults(path, decoder)
 		if err != nil {
 			return nil, err

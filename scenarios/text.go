@@ -20,6 +20,7 @@ var (
 	codeFence    = regexp.MustCompile("(?m)^```")
 	slashComment = regexp.MustCompile(`(?m)(?:^|\s)/[/*]`)
 	tabIndent    = regexp.MustCompile(`(?m)^ *\t`)
+	unquotedFile = regexp.MustCompile(`(?:: +|- +|[\[,] *)(@[^\s,\]}]+)`)
 )
 
 // asYAML mends what editors and other programs write and the YAML parser misreads. It keeps the lines.
@@ -47,6 +48,8 @@ func describeSyntax(path string, text []byte, err error) error {
 	switch {
 	case strings.Contains(err.Error(), "UTF") || strings.Contains(err.Error(), "control characters"):
 		advice = "save the file as UTF-8"
+	case strings.Contains(err.Error(), "cannot start any token") && unquotedFile.Match(text):
+		advice = fmt.Sprintf("put a value that starts with @ in quotes, as %q", unquotedFile.FindSubmatch(text)[1])
 	case codeFence.Match(text):
 		advice = "take out the ``` lines of Markdown"
 	case slashComment.Match(text):

@@ -36,14 +36,7 @@ func Read(path string, limit int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var unmarked transform.Transformer = transform.Nop
-	switch {
-	case len(data) > 1 && data[0] != 0 && data[1] == 0:
-		unmarked = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
-	case len(data) > 1 && data[0] == 0 && data[1] != 0:
-		unmarked = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
-	}
-	if data, _, err = transform.Bytes(unicode.BOMOverride(unmarked), data); err != nil {
+	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
 		return nil, fmt.Errorf("%s is not text (%w): save it as UTF-8", path, err)
 	}
 	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))

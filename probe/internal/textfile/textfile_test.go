@@ -11,7 +11,7 @@ func TestEncodingsAndLineEnds(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "file")
 	for _, saved := range []string{
 		"aé\n", "\ufeffaé\r\n", "aé\r", "aé\r\n\x1a",
-		"\xff\xfea\x00\xe9\x00\r\x00\n\x00", "\xfe\xff\x00a\x00\xe9\x00\n", "a\x00\xe9\x00\n\x00", "\x00a\x00\xe9\x00\n",
+		"\xff\xfea\x00\xe9\x00\r\x00\n\x00", "\xfe\xff\x00a\x00\xe9\x00\n",
 	} {
 		if err := os.WriteFile(path, []byte(saved), 0o600); err != nil {
 			t.Fatal(err)
