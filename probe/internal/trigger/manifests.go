@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	goyaml "go.yaml.in/yaml/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/yaml"
@@ -48,18 +49,34 @@ func ReadManifests(path string) ([]*unstructured.Unstructured, error) {
 	return objects, nil
 }
 
-func decodeManifests(text []byte) ([]*unstructured.Unstructured, error) {
-	var objects []*unstructured.Unstructured
-	documents := yaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text)))
-	for number := 1; ; number++ {
-		document, err := documents.Read()
+// splitDocuments returns the YAML documents of text, the empty ones too.
+func splitDocuments(text []byte) (documents [][]byte, err error) {
+	for reader := yaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text))); ; {
+		document, err := reader.Read()
 		if errors.Is(err, io.EOF) {
-			return objects, nil
+			return documents, nil
 		}
+		if err != nil {
+			return nil, err
+		}
+		// Unmarshal stops after the first value, and so would lose a second JSON object in silence.
+		var value any
+		if values := goyaml.NewDecoder(bytes.NewReader(document)); values.Decode(&value) == nil && !errors.Is(values.Decode(&value), io.EOF) {
+			return nil, fmt.Errorf("document %d goes on after its end: put a line of --- between objects", len(documents)+1)
+		}
+		documents = append(documents, document)
+	}
+}
+
+func decodeManifests(text []byte) ([]*unstructured.Unstructured, error) {
+	documents, err := splitDocuments(text)
+	if err != nil {
+		return nil, err
+	}
+	var objects []*unstructured.Unstructured
+	for i, document := range documents {
 		object := &unstructured.Unstructured{}
-		if err == nil {
-			err = yaml.Unmarshal(document, &object.Object)
-		}
+		err := yaml.Unmarshal(document, &object.Object)
 		add := func(item runtime.Object) error {
 			object := item.(*unstructured.Unstructured)
 			if object.GetKind() == "" || object.GetAPIVersion() == "" || object.GetName() == "" {
@@ -74,7 +91,8 @@ func decodeManifests(text []byte) ([]*unstructured.Unstructured, error) {
 			err = add(object)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("document %d: %w", number, err)
+			return nil, fmt.Errorf("document %d: %w", i+1, err)
 		}
 	}
+	return objects, nil
 }
