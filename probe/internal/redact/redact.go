@@ -2,7 +2,9 @@
 package redact
 
 import (
+	"cmp"
 	"net/url"
+	"path"
 	"regexp"
 	"strings"
 )
@@ -30,11 +32,22 @@ func URL(raw string) string {
 var (
 	userinfo = regexp.MustCompile(`://[^/\s"]+@`)
 	query    = regexp.MustCompile(`(/[^\s"?]*)\?[^\s"]+`)
+	// startError begins a container runtime's error, which goes on to quote the command or the environment.
+	// The words are containerd's, CRI-O's, Docker's, runc's and crun's.
+	startError = regexp.MustCompile(`(?i)failed to (create|start) container|container create failed|OCI runtime|runc \w+ failed|` +
+		`start(ing)? container process|exec: |executable file`)
+	startOutcome = regexp.MustCompile(`(?i)not found in \$PATH|no such file or directory|permission denied|exec format error|` +
+		`(not|is) a directory|read-only file system|operation not permitted|invalid environment variable|OOM-killed`)
 )
 
 // Text hides the users and queries of any URLs in a message, and bounds its length.
+// Of a container's failure to start, it keeps the outcome only.
 func Text(message string) string {
 	const longest = 1024
+	if found := startError.FindStringIndex(message); found != nil {
+		outcome := cmp.Or(startOutcome.FindString(message[found[0]:]), "see kubectl describe")
+		message = message[:found[0]] + "the container's command could not be started (" + outcome + ")"
+	}
 	message = query.ReplaceAllString(userinfo.ReplaceAllString(message, "://"), "$1?"+hidden)
 	return strings.ToValidUTF8(message[:min(len(message), longest)], "")
 }
@@ -59,4 +72,14 @@ func Event(reason, message string) string {
 		return start + ": " + result
 	}
 	return start
+}
+
+var plainProgram = regexp.MustCompile(`^[\w./+-]+(\s|$)`)
+
+// Program returns the base name of a command line's first word, or "" if that may be anything but a program.
+func Program(line string) string {
+	if program := strings.TrimSpace(plainProgram.FindString(line)); program != "" {
+		return path.Base(program)
+	}
+	return ""
 }

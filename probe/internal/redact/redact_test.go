@@ -12,6 +12,12 @@ func TestSecretsAreHidden(t *testing.T) {
 		{Text("pull http://web?key=s failed, why?"), "pull http://web?REDACTED failed, why?"},
 		{Event("Unhealthy", `Readiness probe failed: Get "http://web/?key=s": connection refused`), "Readiness probe failed: connection refused"},
 		{Event("FailedPreStopHook", "Exec lifecycle hook ([sh -c login s]) failed"), "Exec lifecycle hook"},
+		{Event("Failed", `Error: failed to create containerd task: OCI runtime create failed: exec: "db -p s": executable file not found in $PATH`),
+			"Error: the container's command could not be started (not found in $PATH)"},
+		{Text("web-1: CreateContainerError: executable file `/db -p s` not found: No such file or directory"),
+			"web-1: CreateContainerError: the container's command could not be started (No such file or directory)"},
+		{Program("/usr/bin/db\t-p s"), "db"},
+		{Program("PASSWORD=s db"), ""},
 		{Event("Killing", "Stopping container web"), "Stopping container web"},
 	} {
 		if test.got != test.want {

@@ -2,7 +2,6 @@ package workload
 
 import (
 	"cmp"
-	"path"
 	"regexp"
 	"strconv"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	core "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/rollprobe/rollprobe/probe/internal/redact"
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
@@ -43,8 +43,7 @@ func describeContainer(container *core.Container, sidecar bool) recording.Contai
 		Startup:   describeProbe(container, container.StartupProbe),
 	}
 	if len(container.Command) > 0 {
-		program, _, _ := strings.Cut(container.Command[0], " ")
-		described.Program = path.Base(program)
+		described.Program = redact.Program(container.Command[0])
 	}
 	for _, port := range container.Ports {
 		if cmp.Or(port.Protocol, core.ProtocolTCP) == core.ProtocolTCP {
