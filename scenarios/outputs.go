@@ -99,26 +99,14 @@ func absolute(path string) string {
 	return filepath.Clean(path)
 }
 
-// checkWritable allows for folders that are still to be made.
-func checkWritable(path string) error {
-	file, err := os.OpenFile(path, os.O_WRONLY, 0)
-	if errors.Is(err, os.ErrNotExist) {
-		if file, err = os.CreateTemp(nearestExisting(filepath.Dir(path)), ".rollprobe-"); err == nil {
-			return errors.Join(file.Close(), os.Remove(file.Name()))
+// CheckRoom fails if a disk is too full for the files, so that this is known before a rollout. It leaves nothing behind.
+func (o Outputs) CheckRoom(dir string) error {
+	for _, out := range o.named(dir) {
+		if err := checkRoom(out.path); err != nil {
+			return fmt.Errorf("--%s cannot be written (%w): free some space, or give it another file", out.flag, err)
 		}
 	}
-	if err != nil {
-		return err
-	}
-	return file.Close()
-}
-
-// nearestExisting stops at a dangling link too, as no folder can be made in its place.
-func nearestExisting(dir string) string {
-	if _, err := os.Lstat(dir); errors.Is(err, os.ErrNotExist) && dir != filepath.Dir(dir) {
-		return nearestExisting(filepath.Dir(dir))
-	}
-	return dir
+	return nil
 }
 
 // Write writes every file that it can. Relative names start from dir.
@@ -127,10 +115,8 @@ func (o Outputs) Write(dir string, suite *report.Suite) error {
 	for _, out := range o.named(dir) {
 		var content bytes.Buffer
 		err := out.write(suite, &content)
-		if err == nil && out.flag == "metrics-file" {
+		if err == nil {
 			err = replaceFile(out.path, content.Bytes())
-		} else if err == nil {
-			err = writeFile(out.path, content.Bytes())
 		}
 		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("--%s was not written: %w", out.flag, err))
@@ -142,33 +128,4 @@ func (o Outputs) Write(dir string, suite *report.Suite) error {
 		}
 	}
 	return failures
-}
-
-// replaceFile never shows half a file to a collector that reads it at any time.
-func replaceFile(path string, content []byte) error {
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		return writeFile(path, content)
-	}
-	part := fmt.Sprintf("%s.%d.part", path, os.Getpid())
-	defer func() { _ = os.Remove(part) }()
-	if err := writeFile(part, content); err != nil {
-		return err
-	}
-	return os.Rename(part, path)
-}
-
-func writeFile(path string, content []byte) error {
-	mode := os.O_TRUNC
-	if path == os.Getenv("GITHUB_STEP_SUMMARY") {
-		mode = os.O_APPEND
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return err
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|mode, 0o666)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	return errors.Join(err, file.Close())
 }

@@ -70,6 +70,13 @@ func (s *Scenario) Check() error {
 	return s.Setup.Check(s.Options)
 }
 
+func (s *Scenario) checkRoom() error {
+	if err := checkRoom(cmp.Or(resolve(s.Dir, s.Record), os.DevNull)); err != nil {
+		return fmt.Errorf("--record cannot be written (%w): free some space, or give it another path", err)
+	}
+	return s.Outputs.CheckRoom(s.Dir)
+}
+
 // Files lists the files that the scenario reads or records to, which no output may overwrite.
 // Its baseline is not among them: storing new results there is how a baseline is renewed.
 func (s *Scenario) Files() []string {

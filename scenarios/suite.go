@@ -53,6 +53,9 @@ func (r *Runner) Prepare(ctx context.Context, s *Scenario) (*probe.Plan, error) 
 	if err := s.Check(); err != nil {
 		return nil, err
 	}
+	if err := s.checkRoom(); err != nil {
+		return nil, err
+	}
 	options := s.Options
 	options.Record = "" // its folder may be still to make
 	if len(s.Setup.Manifests) > 0 {
@@ -65,7 +68,7 @@ func (r *Runner) Prepare(ctx context.Context, s *Scenario) (*probe.Plan, error) 
 // it changed nothing: any later trouble makes a scenario inconclusive.
 func (r *Runner) Run(ctx context.Context, scenarios []*Scenario) (*report.Suite, error) {
 	for _, s := range scenarios {
-		if err := s.Check(); err != nil {
+		if err := cmp.Or(s.Check(), s.checkRoom()); err != nil {
 			return nil, err
 		}
 	}
