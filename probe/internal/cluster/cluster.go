@@ -10,12 +10,14 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	authorization "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/dynamic"
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // as kubectl does
 	"k8s.io/client-go/rest"
@@ -37,6 +39,9 @@ type Client struct {
 
 	timeout time.Duration
 	dialer  *connrotation.Dialer
+
+	identified sync.Once
+	identity   Identity
 }
 
 // Connect prepares a client. An empty context or namespace is taken from the kubeconfig.
@@ -60,6 +65,9 @@ func Connect(kubeconfig clientcmd.ClientConfig, contextName, namespace string) (
 		if c.Namespace, _, err = kubeconfig.Namespace(); err != nil {
 			return nil, err
 		}
+	}
+	if len(validation.IsDNS1123Label(c.Namespace)) > 0 {
+		return nil, fmt.Errorf("%q cannot be a namespace: give -n one name, of lower-case letters, digits and hyphens", c.Namespace)
 	}
 	// A time-out on the client would cut the watches too.
 	c.Config.Timeout = 0

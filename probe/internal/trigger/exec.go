@@ -8,14 +8,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/rollprobe/rollprobe/probe/internal/cluster"
+	"github.com/rollprobe/rollprobe/probe/internal/redact"
 )
 
 // Command is a Trigger that runs the user's own deploy command in a shell.
@@ -26,15 +26,9 @@ type Command struct {
 	Output io.Writer
 }
 
-var plainProgram = regexp.MustCompile(`^[\w./-]+(\s|$)`)
-
 // Action implements Trigger. Arguments may hold secrets, so the brief form has none.
 func (c Command) Action() (brief, full string) {
-	brief = "exec"
-	if program := strings.TrimSpace(plainProgram.FindString(c.Line)); program != "" {
-		brief += " " + filepath.Base(program)
-	}
-	return brief, "run: " + c.Line
+	return strings.TrimSpace("exec " + redact.Program(c.Line)), "run: " + c.Line
 }
 
 // Check has the shell read the command without running it.
@@ -42,13 +36,16 @@ func (c Command) Check(ctx context.Context) error { return checkShell(ctx, c.Lin
 
 // Fire returns when the command has ended. It interrupts the command when ctx ends.
 func (c Command) Fire(ctx context.Context) error {
-	env, cleanUp, err := c.environment()
+	dir, err := os.MkdirTemp("", "rollprobe-")
 	if err != nil {
+		return fmt.Errorf("cannot write a kubeconfig for the command of --exec (%w): set TMPDIR", err)
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	command := shellCommand(ctx, c.Line, dir)
+	if command.Env, err = c.environment(filepath.Join(dir, "kubeconfig")); err != nil {
 		return err
 	}
-	defer cleanUp()
-	command := shellCommand(ctx, c.Line)
-	command.Dir, command.Env = c.Dir, append(os.Environ(), env...)
+	command.Dir = c.Dir
 	command.Stdout, command.Stderr = c.Output, c.Output
 	command.WaitDelay = 10 * time.Second
 	if err := command.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
@@ -57,41 +54,33 @@ func (c Command) Fire(ctx context.Context) error {
 	return nil
 }
 
-// environment points kubectl and helm at the cluster and namespace that the user confirmed.
+// environment points kubectl and helm at the cluster, user and namespace that were confirmed, through a kubeconfig at path.
 // Otherwise --context staging would measure staging and deploy to the current context.
-func (c Command) environment() (env []string, cleanUp func(), err error) {
+func (c Command) environment(path string) ([]string, error) {
 	client := c.Client
-	env, cleanUp = []string{"ROLLPROBE_CONTEXT=" + client.Context, "ROLLPROBE_NAMESPACE=" + client.Namespace}, func() {}
-	raw, err := client.Kubeconfig.RawConfig()
-	chosen := raw.Contexts[client.Context]
-	if err != nil || chosen == nil {
-		return env, cleanUp, err
+	overlay, err := client.Overlay()
+	if err == nil {
+		err = clientcmd.WriteToFile(overlay, path)
+	}
+	if err != nil {
+		return nil, err
 	}
 	access := client.Kubeconfig.ConfigAccess()
-	files := access.GetLoadingPrecedence()
+	own := access.GetLoadingPrecedence()
 	if access.IsExplicitFile() {
-		files = []string{access.GetExplicitFile()}
+		own = []string{access.GetExplicitFile()}
 	}
-	for i := range files {
-		if files[i], err = filepath.Abs(files[i]); err != nil {
-			return nil, nil, err
+	files := []string{path} // the first file wins a merge
+	for _, file := range own {
+		if file, err = filepath.Abs(file); err != nil {
+			return nil, err
 		}
+		files = append(files, file)
 	}
-	if client.Context != raw.CurrentContext || client.Namespace != chosen.Namespace {
-		// The first file wins a merge. This one holds names only, no credentials.
-		dir, err := os.MkdirTemp("", "rollprobe-")
-		if err != nil {
-			return nil, nil, err
-		}
-		cleanUp = func() { _ = os.RemoveAll(dir) }
-		files = append([]string{filepath.Join(dir, "context")}, files...)
-		overlay := api.Config{CurrentContext: client.Context, Contexts: map[string]*api.Context{
-			client.Context: {Cluster: chosen.Cluster, AuthInfo: chosen.AuthInfo, Namespace: client.Namespace},
-		}}
-		if err := clientcmd.WriteToFile(overlay, files[0]); err != nil {
-			cleanUp()
-			return nil, nil, err
-		}
-	}
-	return append(env, "KUBECONFIG="+strings.Join(files, string(os.PathListSeparator))), cleanUp, nil
+	// Helm puts these above any kubeconfig.
+	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return strings.HasPrefix(variable, "HELM_KUBE") || strings.HasPrefix(variable, "HELM_NAMESPACE=")
+	})
+	return append(env, "ROLLPROBE_CONTEXT="+client.Context, "ROLLPROBE_NAMESPACE="+client.Namespace,
+		"KUBECONFIG="+strings.Join(files, string(os.PathListSeparator))), nil
 }

@@ -6,12 +6,16 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"regexp"
 	"strings"
 	"syscall"
 )
 
-func shellCommand(ctx context.Context, line string) *exec.Cmd {
-	command := exec.CommandContext(ctx, "sh", "-c", line)
+var plainProgram = regexp.MustCompile(`^[\w./-]+(\s|$)`)
+
+// shellCommand removes dir, which may hold credentials, when line has ended, even if this process has been killed.
+func shellCommand(ctx context.Context, line, dir string) *exec.Cmd {
+	command := exec.CommandContext(ctx, "sh", "-c", `trap : TERM; sh -c "$1"; status=$?; rm -rf "$2"; exit $status`, "-", line, dir)
 	// A group of its own, so that an interrupt reaches what the shell has started.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGTERM) }

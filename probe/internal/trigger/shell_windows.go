@@ -6,7 +6,7 @@ import (
 	"syscall"
 )
 
-func shellCommand(ctx context.Context, line string) *exec.Cmd {
+func shellCommand(ctx context.Context, line, _ string) *exec.Cmd {
 	command := exec.CommandContext(ctx, "cmd")
 	// cmd has its own rules for quotes, so the line is passed as typed.
 	command.SysProcAttr = &syscall.SysProcAttr{CmdLine: `cmd /S /C "` + line + `"`}
