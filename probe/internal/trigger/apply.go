@@ -31,19 +31,21 @@ func Apply(w *workload.Workload, source string, objects []*unstructured.Unstruct
 		names = append(names, Describe(object))
 	}
 	applier := NewApplier(w.Client)
-	return &Change{workload: w, brief: "apply", full: "apply " + source + " (" + strings.Join(names, ", ") + ")",
-		edit: func(ctx context.Context, current *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
-			for _, object := range objects {
-				applied, err := applier.Apply(ctx, object, dryRun)
-				if err != nil {
-					return nil, err
-				}
-				if applied.GetUID() == current.GetUID() {
-					current = applied
-				}
+	c := &Change{workload: w, brief: "apply", full: "apply " + source + " (" + strings.Join(names, ", ") + ")"}
+	applier.updated = c.returnFields
+	c.edit = func(ctx context.Context, current *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
+		for _, object := range objects {
+			applied, err := applier.Apply(ctx, object, dryRun)
+			if err != nil {
+				return nil, err
 			}
-			return current, nil
-		}}
+			if applied.GetUID() == current.GetUID() {
+				current = applied
+			}
+		}
+		return current, nil
+	}
+	return c
 }
 
 // Describe gives an object's KIND/NAME.
@@ -55,11 +57,13 @@ func Describe(object *unstructured.Unstructured) string {
 type Applier struct {
 	client *cluster.Client
 	mapper apimeta.RESTMapper
+	// updated, if set, is told of each object that was really changed, as it was before.
+	updated func(context.Context, dynamic.ResourceInterface, *unstructured.Unstructured)
 }
 
 // NewApplier learns the cluster's kinds on first use.
 func NewApplier(client *cluster.Client) *Applier {
-	return &Applier{client, restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery()))}
+	return &Applier{client: client, mapper: restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery()))}
 }
 
 // Apply creates or updates one object.
@@ -88,8 +92,12 @@ func (a *Applier) Apply(ctx context.Context, manifest *unstructured.Unstructured
 		if kind, patch, err = threeWayPatch(live, object); err != nil {
 			return nil, fmt.Errorf("cannot apply %s: %w", Describe(object), err)
 		}
+		before := live
 		live, err = api.Patch(ctx, object.GetName(), kind, patch,
 			meta.PatchOptions{DryRun: dryRun, FieldManager: fieldManager, FieldValidation: meta.FieldValidationStrict})
+		if err == nil && len(dryRun) == 0 && a.updated != nil {
+			a.updated(ctx, api, before)
+		}
 	}
 	return live, a.client.Explain("apply "+Describe(object), shorten(err))
 }

@@ -13,12 +13,14 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/rollprobe/rollprobe/probe/internal/ownership"
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 )
 
-const fieldManager = "rollprobe"
+const fieldManager = ownership.Manager
 
 // Trigger is one way to start a rollout.
 type Trigger interface {
@@ -37,6 +39,15 @@ type Change struct {
 	// edit makes the change to current, and returns the workload as it then is.
 	edit          func(ctx context.Context, current *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error)
 	before, after *unstructured.Unstructured
+	// Trouble lists what went wrong without keeping the change from being made.
+	Trouble []error
+}
+
+// returnFields leaves an object's fields with the owners that they had before a write.
+func (c *Change) returnFields(ctx context.Context, api dynamic.ResourceInterface, before *unstructured.Unstructured) {
+	if err := ownership.Return(ctx, api, before.GetName(), before.GetManagedFields()); err != nil {
+		c.Trouble = append(c.Trouble, err)
+	}
 }
 
 // Action implements Trigger.
@@ -66,6 +77,7 @@ func (c *Change) Fire(ctx context.Context) error {
 	if c.after, err = c.edit(ctx, c.before, nil); err != nil {
 		return err
 	}
+	c.returnFields(ctx, c.workload.API(), c.before)
 	return c.start(ctx)
 }
 
@@ -104,6 +116,7 @@ func (c *Change) Undo(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.returnFields(ctx, c.workload.API(), c.before)
 	return c.start(ctx)
 }
 
