@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -22,7 +23,31 @@ func (r *run) observe(ctx context.Context, phase string, s watch.Snapshot) *reco
 		return &recording.End{Abort: recording.ClusterLost, Message: fmt.Sprintf(
 			"the API server could not be watched for %s", s.Blind.Round(time.Second))}
 	}
+	if end := r.checkTarget(s); end != nil {
+		return end
+	}
 	return r.pause(ctx, Progress{Phase: phase, Old: s.Old, New: s.New, NewReady: s.NewReady, Stopping: s.Stopping, Waiting: s.Waiting})
+}
+
+// checkTarget ends a run that has lost what it measures, or its lock.
+func (r *run) checkTarget(s watch.Snapshot) *recording.End {
+	deleted := func(object string) *recording.End {
+		return &recording.End{Abort: recording.TargetDeleted, Message: object + " was deleted"}
+	}
+	// The user's command may delete things and make them again, but the address that load goes to is lost for good.
+	if s.Deleted && !r.commandRuns && (!s.Recreated || !r.commandRan) {
+		return deleted(r.workload.String())
+	}
+	for _, name := range s.DeletedServices {
+		if entry := r.route.Entry; entry != nil && entry.Name == name || !r.commandRuns && (!r.commandRan || s.Endpoints == 0) {
+			return deleted("service/" + name)
+		}
+	}
+	// The Lease goes with the workload.
+	if err := cmp.Or(r.lock, r.cluster.lock).Lost(); err != nil && !s.Deleted {
+		return &recording.End{Abort: recording.Disturbed, Message: err.Error()}
+	}
+	return nil
 }
 
 // awaitSteady keeps the tail of an earlier rollout out of the baseline.
@@ -51,6 +76,9 @@ func (r *run) checkBaseline(ctx context.Context) *recording.End {
 	o := r.options
 	due := max(1, int(o.Rate*o.BaselineTime.Seconds()))
 	for began := time.Now(); ; {
+		if end := r.readUnderLoad(ctx); end != nil {
+			return end
+		}
 		s, counts := r.watcher.Snapshot(time.Now()), r.recorder.count()
 		over := time.Since(began) >= o.BaselineTime
 		finished := counts.ok + counts.dropped + counts.unsent
@@ -59,13 +87,17 @@ func (r *run) checkBaseline(ctx context.Context) *recording.End {
 			return nil
 		case s.Changes > r.changes:
 			return &recording.End{Abort: recording.Disturbed, Message: "someone else began a rollout during the baseline"}
+		case r.recorder.store.failure() != nil:
+			return &recording.End{Abort: recording.RecordError, Message: r.recorder.store.failure().Error()}
+		case r.checkTarget(s) != nil:
+			return r.checkTarget(s)
 		case r.wrongScript():
 			return &recording.End{Abort: recording.DeadBaseline}
 		case over && counts.unsent*100 > due:
 			return &recording.End{Abort: recording.RateNotHeld}
 		case over && finished >= due && counts.dropped > counts.ok:
 			return &recording.End{Abort: recording.DeadBaseline}
-		case over && counts.ok*2 >= max(due, finished-counts.unsent) && s.Blind == 0 && finished*10 >= due*9:
+		case over && counts.ok*2 >= max(due, finished-counts.unsent) && s.Blind == 0 && finished*10 >= due*9 && r.reach == nil:
 			return nil
 		}
 		if end := r.observe(ctx, recording.Baseline, s); end != nil {

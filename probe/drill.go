@@ -10,7 +10,7 @@ import (
 )
 
 // ErrNotAtRest is why a drill is skipped.
-var ErrNotAtRest = errors.New("the workload is rolling, failing or not being probed")
+var ErrNotAtRest = errors.New("the workload is rolling, failing, being tuned or not being probed")
 
 // Drill restarts the workload, and returns when Run has seen that rollout end.
 func (m *Monitor) Drill(ctx context.Context) error {
@@ -41,7 +41,7 @@ func (m *Monitor) Drill(ctx context.Context) error {
 	case <-ended:
 	case <-ctx.Done():
 	}
-	return nil
+	return errors.Join(append(restart.Trouble, held.Lost())...)
 }
 
 func (m *Monitor) endDrill() {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rollprobe/rollprobe/probe/internal/tape"
+	"github.com/rollprobe/rollprobe/probe/internal/tuning"
 	"github.com/rollprobe/rollprobe/probe/internal/watch"
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
@@ -70,6 +71,9 @@ func newEditor(plan *Plan, m *Monitor, epoch time.Time, w watcher, news *inbox, 
 	e := &editor{Monitor: m, plan: plan, epoch: epoch, watcher: w, news: news, observer: observer, tape: tape.New(header)}
 	for _, text := range plan.Notes {
 		e.tape.Fact(recording.Fact{Initial: true, Note: &recording.Note{Text: text}})
+	}
+	if plan.unread != "" {
+		e.tape.Fact(recording.Fact{Initial: true, Counters: &recording.Counters{Problem: plan.unread}})
 	}
 	facts, _ := news.take()
 	for _, fact := range facts {
@@ -256,7 +260,10 @@ func (e *editor) publish(s watch.Snapshot, now time.Time) {
 	if condition.Rolling && e.stalled(s) {
 		condition.Stall = s.Obstacle.Reason
 	}
-	if e.rolling.Store(e.rollout != nil); e.clip == nil && s.Steady() && now.Sub(e.lastDrop) > e.options.BaselineTime {
+	if s.Tuned {
+		condition.Warning = tuning.Warning(e.plan.workload)
+	}
+	if e.rolling.Store(e.rollout != nil); e.clip == nil && s.Steady() && !s.Tuned && now.Sub(e.lastDrop) > e.options.BaselineTime {
 		e.resting.Store(e.plan)
 	} else {
 		e.resting.Store(nil)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"strings"
 	"sync"
 	"time"
 
@@ -64,7 +63,10 @@ func (m *Monitor) hold(ctx context.Context, plan *Plan, observer Observer) error
 		stop(err)
 	} else {
 		defer watcher.Stop()
-		m.guardRoute(ctx, plan, &running, stop)
+		m.guardRoute(ctx, plan, &running, stop, func(object string) {
+			news.Fact(recording.Fact{At: max(0, time.Since(epoch)-monitorEvery), Deleted: &recording.Deleted{Object: object}})
+			stop(errors.New(object + " was deleted"))
+		})
 		m.awaitRoute(ctx, watcher, stop)
 	}
 	if ctx.Err() != nil {
@@ -100,16 +102,13 @@ func (m *Monitor) awaitRoute(ctx context.Context, watcher *watch.Watcher, stop c
 }
 
 // guardRoute stops the load when its way has changed. A deleted Service's address may become anyone's.
-func (m *Monitor) guardRoute(ctx context.Context, plan *Plan, running *sync.WaitGroup, stop context.CancelCauseFunc) {
+func (m *Monitor) guardRoute(ctx context.Context, plan *Plan, running *sync.WaitGroup, stop context.CancelCauseFunc, deleted func(object string)) {
 	edited := make(chan struct{}, 1)
-	for _, service := range plan.route.Services {
-		if service.Name != plan.Header.Workload.Service && !strings.HasPrefix(plan.route.Via, "service/"+service.Name+":") {
-			continue
-		}
+	for _, service := range plan.route.OnTheWay() {
 		running.Go(func() {
-			watch.Service(ctx, plan.workload.Client, &service, func(gone bool) {
+			watch.Service(ctx, plan.workload.Client, service, func(gone bool) {
 				if gone {
-					stop(fmt.Errorf("service/%s was deleted", service.Name))
+					deleted("service/" + service.Name)
 				}
 				select {
 				case edited <- struct{}{}:
@@ -131,7 +130,7 @@ func (m *Monitor) guardRoute(ctx context.Context, plan *Plan, running *sync.Wait
 				return
 			}
 			// A plan that cannot be made now, as in an outage of the API, leaves the old one the best there is.
-			if fresh, err := m.Prepare(ctx); err == nil && !fresh.sendsAs(plan) && (urgent || !m.rolling.Load()) {
+			if fresh, err := m.prepare(ctx); err == nil && !fresh.sendsAs(plan) && (urgent || !m.rolling.Load()) {
 				stop(errors.New("the way to the pods has changed"))
 			}
 		}

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,10 @@ type Loan struct {
 	Warnings []string
 	// Cluster is for the runs made during the loan, which share its lock.
 	Cluster Cluster
+	// Restore is the command that puts the workload back if this process is killed.
+	Restore string
+	// Identity says which cluster an abandoned loan is in, and as whom it would be ended.
+	Identity string
 
 	options  Options
 	workload *workload.Workload
@@ -47,11 +52,11 @@ func (p *Plan) Loan(ctx context.Context) (*Loan, error) {
 	ctx, cancel := p.workload.Client.Bound(ctx)
 	defer cancel()
 	if _, err := tuning.Resume(ctx, p.workload); err == nil {
-		return nil, fmt.Errorf("a tuning of %[1]s is running, or was killed: wait for it, or run 'rollprobe tune %[1]s --restore'", p.workload)
+		return nil, errors.New(tuning.Warning(p.workload))
 	} else if !errors.Is(err, tuning.ErrNothingSaved) {
 		return nil, err
 	}
-	l := &Loan{Cluster: p.cluster, options: p.options, workload: p.workload, loan: tuning.New(p.workload)}
+	l := &Loan{Cluster: p.cluster, options: p.options, workload: p.workload, loan: tuning.New(p.workload), Restore: tuning.RestoreCommand(p.workload)}
 	l.Cluster.locked, l.loan.Native = true, p.Header.Workload.HasSleepAction()
 	l.Warnings, l.loan.Autoscaled = tuning.Owners(ctx, p.workload)
 	return l, l.loan.Save(ctx, meta.DryRunAll)
@@ -66,6 +71,11 @@ func (l *Loan) Begin(ctx context.Context) (err error) {
 	defer cancel()
 	if err = l.loan.Verify(ctx); err == nil {
 		err = l.loan.Save(ctx)
+	}
+	if l.Cluster.lock = l.lock; err == nil {
+		if err = l.loan.Mark(ctx); err != nil {
+			_ = l.loan.Forget(ctx) // what it leaves, the next command notices
+		}
 	}
 	if err != nil {
 		l.unlock()
@@ -88,16 +98,17 @@ func (l *Loan) unlock() {
 func (l *Loan) Patch(s Settings) (map[string]any, error) { return l.loan.Patch(tuning.Settings(s)) }
 
 // Verify returns ErrEdited if the workload is not as the loan left it.
+// It also fails once the lock is lost.
 func (l *Loan) Verify(ctx context.Context) error {
 	ctx, cancel := l.workload.Client.Bound(ctx)
 	defer cancel()
-	return l.loan.Verify(ctx)
+	return cmp.Or(l.loan.Verify(ctx), l.lock.Lost())
 }
 
 // Set gives the workload, as it was found, these settings, and waits until every pod has them.
 // It reports whether that took a rollout. progress may be nil.
 func (l *Loan) Set(ctx context.Context, s Settings, progress func(Progress)) (rolled bool, err error) {
-	if err := ctx.Err(); err != nil {
+	if err := cmp.Or(ctx.Err(), l.lock.Lost()); err != nil {
 		return false, err
 	}
 	writing, cancel := l.uninterrupted(ctx)
@@ -124,8 +135,10 @@ func (l *Loan) End(ctx context.Context, keep bool, progress func(Progress)) (rol
 	if keep {
 		return false, l.loan.Forget(writing)
 	}
-	if rolled, err = l.loan.Restore(writing); err != nil {
-		return rolled, fmt.Errorf("%[1]s still has trial settings (%[2]w): run 'rollprobe tune %[1]s --restore'", l.workload, err)
+	if rolled, err = l.loan.Restore(writing); errors.Is(err, tuning.ErrDeleted) {
+		return false, fmt.Errorf("%s was deleted, so there is nothing to put back", l.workload)
+	} else if err != nil {
+		return rolled, fmt.Errorf("%s still has trial settings (%w): run: %s", l.workload, err, tuning.RestoreCommand(l.workload))
 	}
 	if rolled {
 		_ = l.await(ctx, "rolling its own settings back in", progress) // the spec is back, whatever its pods do
@@ -146,6 +159,8 @@ func Abandoned(ctx context.Context, in Cluster, o Options) (*Loan, error) {
 	if l.workload, err = workload.Find(ctx, client, o.Workload); err != nil {
 		return nil, err
 	}
+	identity := client.Identity(ctx)
+	l.Identity = "cluster " + identity.Cluster + ", user " + identity.User
 	if l.loan, err = tuning.Resume(ctx, l.workload); errors.Is(err, tuning.ErrNothingSaved) {
 		return nil, nil
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
@@ -30,6 +32,8 @@ type Manifests struct {
 	Image string
 	// Tune adds the permissions that tuning needs.
 	Tune bool
+	// RunAsUser, unless it is 0, replaces the image's user.
+	RunAsUser int64
 }
 
 func (m Manifests) metadata() meta.ObjectMeta {
@@ -115,34 +119,40 @@ func (m Manifests) runRules(o Options) (r rules) {
 	}
 	if o.From == "cluster" {
 		r.allow("create delete", "batch", "jobs")
+	}
+	if o.From == "cluster" || o.Witness == "on" {
 		r.allow("get create", "", "pods/exec")
 	}
 	return r
 }
 
 // pod runs rollprobe with arguments, under the service account.
-func (m Manifests) pod(arguments []string, rate float64) core.PodSpec {
-	for i := range arguments {
-		arguments[i] = strings.ReplaceAll(arguments[i], "$", "$$") // the kubelet expands $(NAME)
-	}
+// Values that may be credentials go into secret.
+func (m Manifests) pod(arguments []string, rate float64, secret *core.Secret) core.PodSpec {
+	env := moveSecrets(arguments, secret)
 	pod := agent.RestrictedPod(core.Container{
 		Name: "rollprobe", Image: cmp.Or(m.Image, "rollprobe:"+strings.NewReplacer("(devel)", "dev", "+", "-").Replace(Version())),
-		Command: []string{"rollprobe"}, Args: arguments,
+		Command: []string{"rollprobe"}, Args: arguments, Env: env,
 	}, rate)
-	pod.ServiceAccountName = m.Name
+	if pod.ServiceAccountName = m.Name; m.RunAsUser != 0 {
+		pod.SecurityContext.RunAsUser = &m.RunAsUser
+	}
 	return pod
 }
 
 // WriteJob writes a Job that does 'rollprobe run' on o's workload, with flags.
 func (m Manifests) WriteJob(w io.Writer, o Options, flags []string) error {
-	pod := m.pod(slices.Concat([]string{"run", o.Workload, "--yes"}, flags), o.Rate)
-	return m.write(w, &batch.Job{
+	secret := m.secret(m.metadata())
+	// Deleting the Job leaves its Secret, which must not keep the next one from being created.
+	secret.Name += "-" + rand.String(5)
+	pod := m.pod(slices.Concat([]string{"run", o.Workload, "--yes"}, flags), o.Rate, secret)
+	return m.write(w, append(unlessEmpty(secret), &batch.Job{
 		TypeMeta: meta.TypeMeta{APIVersion: batch.SchemeGroupVersion.String(), Kind: "Job"}, ObjectMeta: m.metadata(),
 		// A retry would roll the workload again.
 		Spec: batch.JobSpec{BackoffLimit: new(int32(0)), Template: core.PodTemplateSpec{
 			ObjectMeta: meta.ObjectMeta{Labels: m.metadata().Labels}, Spec: pod,
 		}},
-	})
+	})...)
 }
 
 func (m Manifests) write(w io.Writer, objects ...runtime.Object) error {
@@ -150,6 +160,9 @@ func (m Manifests) write(w io.Writer, objects ...runtime.Object) error {
 		if len(validation.IsDNS1123Label(name)) > 0 {
 			return fmt.Errorf("%q cannot be a name in Kubernetes: use lower-case letters, digits and hyphens", name)
 		}
+	}
+	if m.RunAsUser < 0 || m.RunAsUser > math.MaxInt32 {
+		return fmt.Errorf("--run-as-user cannot be %d: give a user ID, such as 65534", m.RunAsUser)
 	}
 	var documents []string
 	for _, object := range objects {

@@ -35,6 +35,8 @@ type ExporterSpec struct {
 	// Arguments follow 'rollprobe export'. Files are scenario files by name, which are added to them.
 	Arguments []string
 	Files     map[string]string
+	// SecretFiles puts Files into a Secret, in place of a ConfigMap.
+	SecretFiles bool
 	// Workloads lists the targets as KIND/NAME by namespace, where "" is the exporter's own.
 	// An empty workload stands for those that Selector finds.
 	Workloads map[string][]string
@@ -44,6 +46,8 @@ type ExporterSpec struct {
 	// Drills adds the permission to restart the targets.
 	Drills         bool
 	ServiceMonitor bool
+	// ServiceMonitorLabels, as KEY=VALUE, are those by which a Prometheus selects it. They imply ServiceMonitor.
+	ServiceMonitorLabels []string
 	// WebSecret names a Secret that holds web-config.yml, and the files that it names.
 	WebSecret string
 }
@@ -57,24 +61,30 @@ func (m Manifests) WriteExporter(w io.Writer, spec ExporterSpec) error {
 	metadata := m.metadata()
 	labels := map[string]string{"app.kubernetes.io/name": "rollprobe", "app.kubernetes.io/instance": m.Name}
 	maps.Copy(metadata.Labels, labels)
-	if len(spec.Files) > 0 {
-		for name, content := range spec.Files {
-			if len(validation.IsConfigMapKey(name)) > 0 || !utf8.ValidString(content) {
-				return fmt.Errorf("a ConfigMap cannot hold %q: name it with letters, digits, dots and hyphens, and save it as UTF-8", name)
-			}
+	for name, content := range spec.Files {
+		if len(validation.IsConfigMapKey(name)) > 0 || !utf8.ValidString(content) {
+			return fmt.Errorf("a ConfigMap cannot hold %q: name it with letters, digits, dots and hyphens, and save it as UTF-8", name)
 		}
+	}
+	secret := m.secret(metadata)
+	secret.Name += "-settings" // not the name that a user would give to WebSecret
+	pod := m.exporterPod(spec, metadata.Labels, secret)
+	if objects = append(objects, unlessEmpty(secret)...); len(spec.Files) > 0 && !spec.SecretFiles {
 		objects = append(objects, &core.ConfigMap{TypeMeta: typeOf("v1", "ConfigMap"), ObjectMeta: metadata, Data: spec.Files})
 	}
 	objects = append(objects, &apps.Deployment{
 		TypeMeta: typeOf("apps/v1", "Deployment"), ObjectMeta: metadata,
-		Spec: apps.DeploymentSpec{Selector: &meta.LabelSelector{MatchLabels: labels}, Template: m.exporterPod(spec, metadata.Labels)},
+		Spec: apps.DeploymentSpec{Selector: &meta.LabelSelector{MatchLabels: labels}, Template: pod},
 	}, &core.Service{
 		TypeMeta: typeOf("v1", "Service"), ObjectMeta: metadata,
 		Spec: core.ServiceSpec{Selector: labels, Ports: []core.ServicePort{
 			{Name: "metrics", Port: ExporterPort, TargetPort: intstr.FromString("metrics")},
 		}},
 	})
-	if spec.ServiceMonitor {
+	if spec.ServiceMonitor || len(spec.ServiceMonitorLabels) > 0 {
+		if metadata.Labels, err = withLabels(metadata.Labels, spec.ServiceMonitorLabels); err != nil {
+			return err
+		}
 		objects = append(objects, &unstructured.Unstructured{Object: map[string]any{
 			"apiVersion": "monitoring.coreos.com/v1", "kind": "ServiceMonitor", "metadata": metadata,
 			"spec": map[string]any{
@@ -87,7 +97,20 @@ func (m Manifests) WriteExporter(w io.Writer, spec ExporterSpec) error {
 	return m.write(w, objects...)
 }
 
-func (m Manifests) exporterPod(spec ExporterSpec, labels map[string]string) core.PodTemplateSpec {
+func withLabels(own map[string]string, arguments []string) (map[string]string, error) {
+	given, err := pairs("service-monitor-label", arguments)
+	for key, value := range given {
+		if problems := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)...); len(problems) > 0 {
+			return nil, fmt.Errorf("--service-monitor-label cannot be %q: write one label, such as release=prometheus", key+"="+value)
+		}
+	}
+	all := maps.Clone(own)
+	maps.Copy(all, given)
+	return all, err
+}
+
+// exporterPod adds to secret what the pod needs of it.
+func (m Manifests) exporterPod(spec ExporterSpec, labels map[string]string, secret *core.Secret) core.PodTemplateSpec {
 	template := core.PodTemplateSpec{ObjectMeta: meta.ObjectMeta{Labels: labels}}
 	arguments := slices.Concat([]string{"export"}, spec.Arguments)
 	var volumes []core.Volume
@@ -106,15 +129,23 @@ func (m Manifests) exporterPod(spec ExporterSpec, labels map[string]string) core
 		for _, name := range slices.Sorted(maps.Keys(spec.Files)) {
 			arguments = append(arguments, path.Join(scenarioDir, name))
 		}
-		mount(scenarioDir, core.VolumeSource{ConfigMap: &core.ConfigMapVolumeSource{LocalObjectReference: core.LocalObjectReference{Name: m.Name}}})
-		// Applying changed files then starts a new pod.
-		template.Annotations = map[string]string{"rollprobe/scenarios": fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q", spec.Files)))}
+		source := core.VolumeSource{ConfigMap: &core.ConfigMapVolumeSource{LocalObjectReference: core.LocalObjectReference{Name: m.Name}}}
+		if spec.SecretFiles {
+			maps.Copy(secret.StringData, spec.Files)
+			source = core.VolumeSource{Secret: &core.SecretVolumeSource{SecretName: secret.Name}}
+		}
+		mount(scenarioDir, source)
 	}
 	if spec.WebSecret != "" {
 		arguments = append(arguments, "--web.config.file="+webConfigDir+"/web-config.yml")
 		mount(webConfigDir, core.VolumeSource{Secret: &core.SecretVolumeSource{SecretName: spec.WebSecret}})
 	}
-	template.Spec = m.pod(arguments, spec.Rate)
+	template.Spec = m.pod(arguments, spec.Rate, secret)
+	if len(spec.Files)+len(secret.StringData) > 0 {
+		// Applying changed files or values then starts a new pod.
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q%q", spec.Files, secret.StringData))
+		template.Annotations = map[string]string{"rollprobe/scenarios": fmt.Sprintf("%.8x", sum)}
+	}
 	template.Spec.RestartPolicy, template.Spec.Volumes = core.RestartPolicyAlways, volumes
 	main := &template.Spec.Containers[0]
 	main.Ports, main.VolumeMounts = []core.ContainerPort{{Name: "metrics", ContainerPort: ExporterPort}}, mounts

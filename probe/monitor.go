@@ -10,6 +10,7 @@ import (
 
 	core "k8s.io/api/core/v1"
 
+	"github.com/rollprobe/rollprobe/probe/internal/tuning"
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
@@ -49,12 +50,14 @@ type Condition struct {
 	Rolling  bool
 	// Stall is the reason for which the rollout is stuck, if it is.
 	Stall string
+	// Warning says that the workload may have a tuning's trial settings, and the way out.
+	Warning string
 }
 
 // NewMonitor checks what it can without asking the cluster. It ignores the trigger and the recording of o.
 func NewMonitor(in Cluster, o Options) (*Monitor, error) {
 	o.SetImage, o.Patch, o.Apply, o.Exec, o.RollbackOnFailure, o.Record = nil, "", "", "", false, ""
-	o.NoTrigger = true
+	o.NoTrigger, in.monitoring = true, true
 	kind, name, err := workload.Parse(o.Workload)
 	if err != nil {
 		return nil, err
@@ -79,6 +82,14 @@ func (o Options) checkMonitor(in Cluster) error {
 
 // Prepare checks the target and the permissions as they are now, and changes nothing.
 func (m *Monitor) Prepare(ctx context.Context) (*Plan, error) {
+	plan, err := m.prepare(ctx)
+	if err == nil && plan.workload.Kind.State(plan.workload.Object).Tuned {
+		plan.Notes = append(plan.Notes, tuning.Warning(plan.workload))
+	}
+	return plan, err
+}
+
+func (m *Monitor) prepare(ctx context.Context) (*Plan, error) {
 	plan, err := Prepare(ctx, m.cluster, m.options, nil)
 	if err != nil {
 		return nil, err
@@ -97,7 +108,7 @@ func (m *Monitor) Run(ctx context.Context, observer Observer) {
 	defer m.cluster.client.Hangup()
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		began := time.Now()
-		plan, err := m.Prepare(ctx)
+		plan, err := m.prepare(ctx)
 		if err == nil {
 			err = m.hold(ctx, plan, observer)
 		}

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -42,8 +43,8 @@ type Options struct {
 	// Duration is for Load only.
 	Duration time.Duration
 
-	PodHeader, PodChecks string
-	NoConntrack          bool
+	PodHeader, PodChecks, Witness string
+	NoConntrack                   bool
 
 	From  string
 	Agent AgentOptions
@@ -66,13 +67,16 @@ type AgentOptions struct {
 	Image, Binary, ServiceAccount     string
 	Labels, Annotations, NodeSelector []string
 	Tolerations, PullSecrets          []string
+	Requests, Limits                  []string
+	StartTimeout                      time.Duration
 }
 
 // DefaultOptions returns what the command uses when no flag is given.
 func DefaultOptions() Options {
 	return Options{
 		Rate: 100, ResponseTimeout: 5 * time.Second, Duration: 10 * time.Second,
-		PodChecks: "auto", Agent: AgentOptions{Count: 1, Image: agent.DefaultImage},
+		PodChecks: "auto", Witness: "auto",
+		Agent:        AgentOptions{Count: 1, Image: agent.DefaultImage, StartTimeout: agent.DefaultStartTimeout},
 		BaselineTime: 5 * time.Second, SettleTime: 3 * time.Second,
 		Timeout: 10 * time.Minute, StallTimeout: time.Minute,
 	}
@@ -120,6 +124,7 @@ func (o Options) checkChoices() error {
 		{"via", o.Via, "clusterip nodeport loadbalancer"},
 		{"ip-family", o.IPFamily, "ipv4 ipv6"},
 		{"pod-checks", o.PodChecks, "auto on off"},
+		{"witness", o.Witness, "auto on off"},
 	} {
 		if allowed := strings.Fields(choice.allowed); choice.value != "" && !slices.Contains(allowed, choice.value) {
 			return fmt.Errorf("--%s cannot be %q: choose from %s", choice.flag, choice.value, strings.Join(allowed, ", "))
@@ -142,6 +147,7 @@ func (o Options) checkNumbers() error {
 	}{
 		{"response-timeout", o.ResponseTimeout}, {"duration", o.Duration}, {"baseline-time", o.BaselineTime},
 		{"settle-time", o.SettleTime}, {"timeout", o.Timeout}, {"stall-timeout", o.StallTimeout},
+		{"agent-start-timeout", cmp.Or(o.Agent.StartTimeout, agent.DefaultStartTimeout)},
 	} {
 		if length.value < time.Millisecond || length.value > longest {
 			return fmt.Errorf("--%s cannot be %s: give 1ms to 720h, such as 30s", length.flag, length.value)

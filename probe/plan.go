@@ -3,6 +3,7 @@ package probe
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -15,9 +16,11 @@ import (
 	"github.com/rollprobe/rollprobe/probe/internal/agent"
 	"github.com/rollprobe/rollprobe/probe/internal/cluster"
 	"github.com/rollprobe/rollprobe/probe/internal/load"
+	"github.com/rollprobe/rollprobe/probe/internal/lock"
 	"github.com/rollprobe/rollprobe/probe/internal/route"
 	"github.com/rollprobe/rollprobe/probe/internal/sender"
 	"github.com/rollprobe/rollprobe/probe/internal/trigger"
+	"github.com/rollprobe/rollprobe/probe/internal/tuning"
 	"github.com/rollprobe/rollprobe/probe/internal/watch"
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 	"github.com/rollprobe/rollprobe/probe/recording"
@@ -31,6 +34,10 @@ type Cluster struct {
 
 	// locked is set when a Loan already holds the workload's lock.
 	locked bool
+	// lock is that lock, unless Leases are not permitted.
+	lock *lock.Lock
+	// monitoring is set for a Monitor, which only reads, and goes on whatever is done to the workload.
+	monitoring bool
 	// client is set by what plans again and again, so that it keeps to one connection.
 	client *cluster.Client
 }
@@ -54,6 +61,10 @@ type Plan struct {
 	Action string
 	// Changes is set when the run changes the workload or creates pods.
 	Changes bool
+	// Cluster and User say where the run acts, and as whom.
+	Cluster, User string
+	// Witness says what the run will do inside the workload's pods, if anything.
+	Witness string
 	// Status and Pod describe the workload as it is.
 	Status recording.Status
 	Pod    recording.PodSpec
@@ -66,6 +77,8 @@ type Plan struct {
 	sender   sender.Config
 	agents   *agent.Spec
 	trigger  trigger.Trigger
+	// unread says why the pods' counters will not be read, although they would tell something.
+	unread string
 }
 
 // Prepare finds the workload and the way to it, and checks permissions and the trigger.
@@ -86,6 +99,11 @@ func Prepare(ctx context.Context, in Cluster, o Options, output io.Writer) (*Pla
 	if p.workload, err = workload.Find(ctx, client, o.Workload); err != nil {
 		return nil, err
 	}
+	identity := client.Identity(ctx)
+	p.Cluster, p.User = identity.Cluster, identity.User
+	if !in.locked && !in.monitoring && tuning.Unfinished(ctx, p.workload) {
+		return nil, errors.New(tuning.Warning(p.workload))
+	}
 	if p.Status = p.workload.Kind.State(p.workload.Object).Status; p.Status.Desired == 0 {
 		return nil, fmt.Errorf("%s has no replicas, so there is nothing to roll: scale it up first", p.workload)
 	}
@@ -93,7 +111,11 @@ func Prepare(ctx context.Context, in Cluster, o Options, output io.Writer) (*Pla
 		return nil, err
 	}
 	from := o.source(inputs.url != nil, client.Inside())
-	if err := p.planLoad(ctx, inputs.requests, from == "local" && !client.Inside()); err != nil {
+	outside := from == "local" && !client.Inside()
+	if err := p.planLoad(ctx, inputs.requests, outside); err != nil {
+		return nil, err
+	}
+	if err := p.planReach(ctx, outside, from == "local"); err != nil {
 		return nil, err
 	}
 	if err := p.planTrigger(ctx, inputs.change, output); err != nil {
@@ -158,6 +180,7 @@ func (p *Plan) planLoad(ctx context.Context, r requests, outside bool) (err erro
 	p.Pod = *workload.DescribePod(&template.Spec, p.route.TargetPort)
 	p.Header = o.header(config)
 	p.Header.Load.Route, p.Header.Load.Via = p.route.Kind, p.route.Via
+	p.Header.Load.ExpectsBody = o.ExpectBody != ""
 	return nil
 }
 
@@ -195,6 +218,7 @@ func (p *Plan) planAgents(ctx context.Context, spec agent.Spec) error {
 	if err := agent.Permitted(ctx, p.workload.Client, spec); err != nil {
 		return fmt.Errorf("%w; or send load with --from local", err)
 	}
+	spec.Architectures = agent.Architectures(ctx, p.workload.Client, spec)
 	p.agents, p.Changes, p.Header.Load.From = &spec, true, "cluster"
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rollprobe/rollprobe/probe/internal/agent"
 	"github.com/rollprobe/rollprobe/probe/internal/lock"
+	"github.com/rollprobe/rollprobe/probe/internal/redact"
 	"github.com/rollprobe/rollprobe/probe/internal/sender"
 	"github.com/rollprobe/rollprobe/probe/internal/trigger"
 	"github.com/rollprobe/rollprobe/probe/internal/watch"
@@ -30,10 +31,16 @@ func (p *Plan) Run(ctx context.Context, progress func(Progress)) (*recording.Rec
 		return nil, err
 	}
 	end := r.measure(ctx)
+	r.endReach()
 	r.drain(end)
 	r.watcher.Stop()
 	if end.Stall != "" && p.options.RollbackOnFailure {
 		r.rollBack(ctx)
+	}
+	if change, ours := r.trigger.(*trigger.Change); ours {
+		for _, trouble := range change.Trouble {
+			r.note(redact.Text(trouble.Error()) + ".")
+		}
 	}
 	return r.finish(*end)
 }
@@ -43,10 +50,14 @@ func (r *run) measure(ctx context.Context) *recording.End {
 	if end := r.awaitSteady(ctx); end != nil {
 		return end
 	}
+	if end := r.readAtRest(ctx); end != nil {
+		return end
+	}
 	r.startLoad(ctx, r.source)
 	if end := r.checkBaseline(ctx); end != nil {
 		return end
 	}
+	r.endReach()
 	if r.trigger == nil {
 		if end := r.awaitTrigger(ctx); end != nil {
 			return end
@@ -63,8 +74,12 @@ type run struct {
 	running *agent.Agents
 	source  source
 	watcher *watch.Watcher
+	// reach is set while the pods' counters are being read.
+	reach *reachCheck
 	// changes is how many rollouts had been asked for when load began.
 	changes int
+	// commandRuns is set while the command of Exec does, and commandRan from its start on.
+	commandRuns, commandRan bool
 }
 
 func (r *run) setUp(ctx context.Context, progress func(Progress)) (err error) {
@@ -77,17 +92,20 @@ func (r *run) setUp(ctx context.Context, progress func(Progress)) (err error) {
 	} else if err != nil {
 		return err
 	}
+	header := r.Header
 	if r.agents != nil {
 		progress(Progress{Phase: "prepare", Waiting: "starting the agent"})
-		if r.running, err = agent.Launch(ctx, r.workload.Client, *r.agents); err != nil {
+		waiting := func(reason string) { progress(Progress{Phase: "prepare", Waiting: reason}) }
+		if r.running, err = agent.Launch(ctx, r.workload.Client, *r.agents, waiting); err != nil {
 			return err
 		}
+		header.Load.Limits = slices.Concat(header.Load.Limits, sidecarLimit("the agent's", r.running.Sidecars()))
 		if r.lock != nil {
 			r.lock.TieTo(r.running.Owner())
 		}
 	}
 
-	if r.session, err = newSession(r.options, r.Header, progress); err != nil {
+	if r.session, err = newSession(r.options, header, progress); err != nil {
 		return err
 	}
 	if r.running != nil {
@@ -98,6 +116,7 @@ func (r *run) setUp(ctx context.Context, progress func(Progress)) (err error) {
 	if r.watcher, err = watch.Start(ctx, r.workload, r.route, r.epoch, r.recorder.Fact, r.source.SetPods); err != nil {
 		return r.abandon(err)
 	}
+	r.watcher.GuardServices()
 	for _, text := range r.notes {
 		r.note(text)
 	}

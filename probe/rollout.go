@@ -64,7 +64,10 @@ func (r *run) followRollout(ctx context.Context) *recording.End {
 		}
 		s := r.watcher.Snapshot(o.began)
 		o.track(s)
-		if end := o.judge(s); end != nil && ctx.Err() == nil {
+		r.commandRan = r.options.Exec != ""
+		// What the command did last may take a moment to show.
+		r.commandRuns = r.commandRan && (o.fired.IsZero() || time.Since(o.fired) < time.Second)
+		if end := cmp.Or(r.checkTarget(s), o.judge(s)); end != nil && ctx.Err() == nil {
 			return end
 		}
 		if o.fired.IsZero() && r.options.Exec != "" {
@@ -110,6 +113,8 @@ func (o *rollout) judge(s watch.Snapshot) *recording.End {
 		return &recording.End{Abort: recording.TriggerError, Message: redact.Text(o.triggerErr.Error())}
 	case o.settled(s) && o.triggerErr != nil:
 		return &recording.End{Stall: recording.CommandFailed, Failed: true, Message: redact.Text(o.triggerErr.Error())}
+	case o.settled(s) && o.undone(s):
+		return &recording.End{Stall: recording.Undone, Failed: true, Message: describeUndo(s.Undo)}
 	case o.settled(s):
 		return &recording.End{}
 	case s.Obstacle.Reason != "" && time.Since(o.obstacleSince) > s.Patience(options.StallTimeout):
@@ -125,6 +130,18 @@ func (o *rollout) judge(s watch.Snapshot) *recording.End {
 	}
 	return &recording.End{Stall: recording.TimedOut, Message: fmt.Sprintf("not done after %s: %s",
 		options.Timeout, cmp.Or(s.Waiting, "waiting for the command to end"))}
+}
+
+// undone is false for a command that rolls a change out in full and then back, as that is what it was asked to do.
+func (o *rollout) undone(s watch.Snapshot) bool {
+	return s.Undo != nil && (o.options.Exec == "" || !s.Undo.AfterComplete || s.Undo.At.After(o.fired.Add(time.Second)))
+}
+
+func describeUndo(undo *watch.Undo) string {
+	if undo.Image != "" {
+		return "The change was undone: the image was set back to " + undo.Image + ", as an image trigger or a GitOps controller does."
+	}
+	return "The change was undone: the earlier pod template was put back, as 'kubectl rollout undo' or a GitOps controller does."
 }
 
 func (o *rollout) settled(s watch.Snapshot) bool {

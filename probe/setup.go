@@ -84,7 +84,11 @@ func (s Setup) Preview(ctx context.Context, in Cluster, o Options) (*Plan, error
 	}
 	kind, name, _ := workload.Parse(o.Workload) // read has checked it
 	described := &recording.Workload{Context: client.Context, Namespace: "(new)", Kind: kind.Name, Name: name}
-	p := &Plan{Header: recording.Header{Workload: described}, Changes: true}
+	identity := client.Identity(ctx)
+	p := &Plan{Header: recording.Header{Workload: described}, Changes: true, Cluster: identity.Cluster, User: identity.User}
+	if o.Witness != "off" {
+		p.Witness = witnessAction + ", unless the route shows that load reaches them"
+	}
 	described.Trigger, p.Action = actionOf(o.trigger(inputs.change, &workload.Workload{Kind: kind, Name: name, Client: client}, nil))
 	return p, nil
 }

@@ -42,6 +42,8 @@ type Report struct {
 
 	Workload *Workload `json:"workload,omitempty"`
 	Load     Load      `json:"load"`
+	// Reach is absent when load ran alone, and in results that were stored without it.
+	Reach *Reach `json:"reach,omitempty"`
 	// Settings are the things that are likely to differ between two runs, as text.
 	Settings map[string]string `json:"settings"`
 
@@ -102,6 +104,15 @@ type Load struct {
 	From     string  `json:"from"`
 	// MaxLag is how late, in milliseconds, the latest request was sent.
 	MaxLag float64 `json:"maxLagMs"`
+}
+
+// Reach says whether the load reached the workload's pods.
+type Reach struct {
+	// State is shown, refuted, or assumed where there is no evidence either way.
+	State    string `json:"state"`
+	Evidence string `json:"evidence"`
+	// Limits say where the load could reach only some pods, or did not take the users' path. They are in Notes too.
+	Limits []string `json:"limits,omitempty"`
 }
 
 // Requests are the totals: Sent = OK + Dropped. Unsent are the prober's own failures, counted apart.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollprobe/rollprobe/probe/recording"
 	"github.com/rollprobe/rollprobe/report/internal/cause"
+	"github.com/rollprobe/rollprobe/report/internal/reach"
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
@@ -21,6 +22,9 @@ func (r *Report) addRollout(run *timeline.Run, drops []cause.Drop) {
 	w := run.Workload
 	r.Workload = &Workload{Context: w.Context, Namespace: w.Namespace, Kind: w.Kind, Name: w.Name, Trigger: w.Trigger}
 	r.Rollout = rolloutOf(run)
+	r.Reach = &Reach{Limits: reach.Limits(run)}
+	r.Reach.State, r.Reach.Evidence = reach.Judge(run)
+	r.Notes = append(r.Notes, r.Reach.Limits...)
 	r.addPods(run, drops)
 	for _, gap := range run.Blind {
 		r.Blind = append(r.Blind, intervalOf(gap))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rollprobe/rollprobe/probe/recording"
 	"github.com/rollprobe/rollprobe/report/internal/page"
+	"github.com/rollprobe/rollprobe/report/internal/reach"
 	"github.com/rollprobe/rollprobe/report/internal/stats"
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
@@ -63,11 +64,18 @@ func (r *Report) writeVerdict(p *page.Page) {
 		p.Paragraph(page.Faint, "rollout  ", r.describeRollout())
 	}
 	p.Paragraph(page.Faint, "load     ", r.describeLoad())
+	if r.reachIs(reach.Shown) {
+		p.Paragraph(page.Faint, "reach    ", "shown. "+r.Reach.Evidence)
+	}
 }
 
 // verdictDetails are the sentences that belong right under the summary.
 func (r *Report) verdictDetails() []string {
 	var details []string
+	if r.Verdict == Pass && r.reachIs(reach.Assumed) {
+		details = append(details, r.Reach.Evidence)
+	}
+	details = append(details, r.limitsOfPass()...)
 	switch {
 	case r.Verdict == Pass:
 		missed := fmt.Sprintf("This rate could have missed an outage shorter than %s", words.Seconds(r.Resolution.Service))
@@ -84,6 +92,14 @@ func (r *Report) verdictDetails() []string {
 		details = append(details, connections)
 	}
 	return details
+}
+
+// limitsOfPass are notes that qualify a pass, and so stand right under it.
+func (r *Report) limitsOfPass() []string {
+	if r.Verdict != Pass || r.Reach == nil {
+		return nil
+	}
+	return r.Reach.Limits
 }
 
 func (r *Report) describeRollout() string {
@@ -108,7 +124,7 @@ func (r *Report) describeLoad() string {
 
 // explained returns the findings, unless there was no rollout for them to be about.
 func (r *Report) explained() []Finding {
-	if r.Rollout == nil || r.Reason == recording.DeadBaseline {
+	if r.Rollout == nil || r.Reason == recording.DeadBaseline || r.Reason == recording.LoadMissedPods && r.Rollout.State == "not-started" {
 		return nil
 	}
 	return r.Findings
@@ -157,7 +173,11 @@ func (r *Report) remarks() []string {
 		remarks = append(remarks, fmt.Sprintf("The watch was blind from %.1f s to %.1f s. Load went on, but what pods did then is timed less exactly.",
 			gap.From, gap.To))
 	}
-	remarks = append(remarks, r.Notes...)
+	for _, note := range r.Notes {
+		if !slices.Contains(r.limitsOfPass(), note) {
+			remarks = append(remarks, note)
+		}
+	}
 	if r.Requests.Unsent > 0 {
 		remarks = append(remarks, fmt.Sprintf("The prober could not send or time %s, counted apart from the drops.", words.Count(r.Requests.Unsent, "request")))
 	}

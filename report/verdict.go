@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rollprobe/rollprobe/probe/recording"
+	"github.com/rollprobe/rollprobe/report/internal/reach"
 	"github.com/rollprobe/rollprobe/report/internal/stats"
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
 	"github.com/rollprobe/rollprobe/report/internal/words"
@@ -26,6 +27,8 @@ func (r *Report) judge(run *timeline.Run) {
 		r.conclude(Inconclusive, run.End.Abort, "Most of the baseline failed, so nothing was triggered: %s. %s", drops, baselineHint(run))
 	case run.End.Abort == recording.Interrupted:
 		r.conclude(Inconclusive, run.End.Abort, "The run was interrupted. Until then, %s.", drops)
+	case run.End.Abort == recording.LoadMissedPods && r.Reach != nil:
+		r.conclude(Inconclusive, run.End.Abort, "The load does not reach the pods of %s, so nothing was triggered. %s", r.Workload, r.Reach.Evidence)
 	case run.End.Abort == recording.JoinedLate:
 		r.conclude(Inconclusive, run.End.Abort, "The rollout had begun before the load. In the rest of it, %s.", drops)
 	case run.End.Abort != "" && run.End.Abort != recording.RateNotHeld:
@@ -38,8 +41,16 @@ func (r *Report) judge(run *timeline.Run) {
 	case r.OfRollout() && r.Rollout.ReplacedPods == 0:
 		r.conclude(Inconclusive, recording.NoRollout,
 			"No pod was replaced, so there was no rollout to measure: check that the trigger changes the pod template.")
+	case r.reachIs(reach.Refuted):
+		r.conclude(Inconclusive, recording.LoadMissedPods, "Good answers did not all come from the pods of %s, so the drops cannot be counted. %s",
+			r.Workload, r.Reach.Evidence)
 	case len(r.OverBudget) > 0:
 		r.conclude(Fail, "over-budget", "%s%s.%s", capital(drops), r.describeScope(), r.excuse(run))
+	case r.reachIs(reach.Assumed) && run.Budget.RequireReach:
+		r.conclude(Inconclusive, "reach-not-shown", "%s%s, but nothing shows that the load reached its pods, as --require-reach asks. %s",
+			capital(drops), r.describeScope(), r.Reach.Evidence)
+	case r.reachIs(reach.Assumed):
+		r.conclude(Pass, "", "%s%s. That the load reached its pods is assumed, not shown.", capital(drops), r.describeScope())
 	default:
 		r.conclude(Pass, "", "%s%s.", capital(drops), r.describeScope())
 	}
@@ -48,6 +59,8 @@ func (r *Report) judge(run *timeline.Run) {
 func (r *Report) conclude(verdict Verdict, reason, format string, args ...any) {
 	r.Verdict, r.Reason, r.Summary = verdict, reason, fmt.Sprintf(format, args...)
 }
+
+func (r *Report) reachIs(state string) bool { return r.Reach != nil && r.Reach.State == state }
 
 func (r *Report) rolloutState() string { return cmp.Or(r.Rollout, &Rollout{State: "stalled"}).State }
 
@@ -179,8 +192,10 @@ func (r *Report) brokenLimits(run *timeline.Run) []string {
 		add((limited || onlyByPhase) && phase.Dropped > limit, "%s in %s, against a budget of %d",
 			words.Count(phase.Dropped, "drop"), phase.Name, limit)
 	}
-	add(b.MaxOutage > 0 && r.LongestOutage > b.MaxOutage.Seconds(), "an outage of %s, against a budget of %s",
-		words.Seconds(r.LongestOutage), words.Duration(b.MaxOutage))
+	// At a high rate, one drop rounds to no outage at all.
+	noneAllowed := b.MaxOutage < time.Millisecond
+	add(b.MaxOutage > 0 && (r.LongestOutage > b.MaxOutage.Seconds() || noneAllowed && dropped > 0), "an outage of %s, against a budget of %s",
+		words.Seconds(r.LongestOutage), words.Duration(b.MaxOutage.Round(time.Microsecond)))
 	if r.Rollout == nil {
 		return broken
 	}

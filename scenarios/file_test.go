@@ -162,6 +162,8 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		{"header:\n\t- a", "indent with spaces"},
 		{"name: caf\xe9 noir", "save the file as UTF-8"},
 		{"body: @b.json", `in quotes, as "@b.json"`},
+		{"maxRolloutTime: 0", "no rollout can meet that"},
+		{"maxP99Ratio: 0.0", "no rollout can meet that"},
 		{"```\n", "lines of Markdown"},
 		{"// fast\nrate: 5", "start a comment with #"},
 		{"---\n" + someManifest, "gate.yaml:3: a Kubernetes manifest shares this file"},

@@ -64,6 +64,7 @@ func (s *Scenario) targetFlags() *pflag.FlagSet {
 	f.StringVar(&s.From, "from", s.From, "the `place` to send from: local or cluster (default: local with --url or inside a pod)")
 	f.StringVar(&s.PodHeader, "pod-header", s.PodHeader, "a response `header` in which the application names its pod")
 	f.StringVar(&s.PodChecks, "pod-checks", s.PodChecks, "`when` to connect straight to starting and stopping pods: auto, on or off")
+	f.StringVar(&s.Witness, "witness", s.Witness, "`when` to read the pods' TCP counters through exec, to show that the load reaches them: auto, on or off")
 	f.BoolVar(&s.NoConntrack, "no-conntrack", s.NoConntrack, "do not read conntrack, even where that is permitted")
 	return f
 }
@@ -77,6 +78,9 @@ func (s *Scenario) agentFlags() *pflag.FlagSet {
 	f.StringArrayVar(&a.Annotations, "agent-annotation", a.Annotations, "an annotation, as `KEY=VALUE`; repeatable")
 	f.StringArrayVar(&a.NodeSelector, "agent-node-selector", a.NodeSelector, "a label that its node must have, as `KEY=VALUE`; repeatable")
 	f.StringArrayVar(&a.Tolerations, "agent-toleration", a.Tolerations, "a `taint` to tolerate, as KEY[=VALUE][:EFFECT] or *; repeatable")
+	f.StringArrayVar(&a.Requests, "agent-requests", a.Requests, "its resource requests, as `cpu=200m,memory=256Mi` (default: 128Mi, and CPU by the rate)")
+	f.StringArrayVar(&a.Limits, "agent-limits", a.Limits, "its resource limits, as `cpu=1,memory=1Gi` (default: 512Mi, and no limit on CPU)")
+	f.Var((*durationValue)(&a.StartTimeout), "agent-start-timeout", "how long it may wait for a node and its image")
 	f.StringVar(&a.ServiceAccount, "agent-service-account", a.ServiceAccount, "the `name` of its service account")
 	f.StringArrayVar(&a.PullSecrets, "agent-pull-secret", a.PullSecrets, "the `name` of an image pull secret; repeatable")
 	return f
@@ -101,11 +105,12 @@ func (s *Scenario) budgetFlags(rollout bool) *pflag.FlagSet {
 	f, b := newFlagSet(), &s.Budget
 	f.Var(optional(&b.MaxDropped, "count", parseCount), "max-dropped", "how many requests may be dropped (default 0, if no other limit on drops is set)")
 	f.Var(optional(&b.MaxDroppedRatio, "ratio", parseRatio), "max-dropped-ratio", "what share may be dropped, as 0.001 or 0.1%")
-	f.Var((*durationValue)(&b.MaxOutage), "max-outage", "the longest stretch of drops less than 1s apart")
+	f.Var((*outageValue)(&b.MaxOutage), "max-outage", "the longest stretch of drops less than 1s apart; 0 allows none")
 	if rollout {
+		f.BoolVar(&b.RequireReach, "require-reach", b.RequireReach, "do not pass without evidence that the load reached the workload's pods")
 		f.Var((*phaseLimits)(&b.MaxDroppedIn), "max-dropped-in", "how many may be dropped in a phase, as `PHASE=COUNT`; repeatable")
-		f.Var((*factorValue)(&b.MaxP99Ratio), "max-p99-ratio", "the rollout's p99 latency, as a multiple of the baseline's")
-		f.Var((*durationValue)(&b.MaxRolloutTime), "max-rollout-time", "the time from the trigger until the last old pod is gone")
+		f.Var(nonZero{(*factorValue)(&b.MaxP99Ratio)}, "max-p99-ratio", "the rollout's p99 latency, as a multiple of the baseline's")
+		f.Var(nonZero{(*durationValue)(&b.MaxRolloutTime)}, "max-rollout-time", "the time from the trigger until the last old pod is gone")
 	}
 	return f
 }

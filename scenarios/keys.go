@@ -19,7 +19,7 @@ var (
 	commandLineOnly = []string{"yes", "dryRun", "output", "kubeconfig", "token", "server", "user", "as", "cluster"}
 	secretKeys      = []string{"header", "param", "body", "exec", "url", "patch", "setupPatch", "expectBody", "pushgateway"}
 	// choiceKeys take one of a few words, which people write as FastCGI, NodePort or IPv6.
-	choiceKeys = []string{"protocol", "connections", "from", "via", "ipFamily", "podChecks"}
+	choiceKeys = []string{"protocol", "connections", "from", "via", "ipFamily", "podChecks", "witness"}
 	patchKeys  = []string{"patch", "setupPatch"}
 )
 

@@ -84,6 +84,8 @@ type Tuning struct {
 	Warnings []string
 	// MostRollouts is how many it may cause. A change is rolled in before it is measured, and at the end rolled out again.
 	MostRollouts int
+	// Restore is the command that puts the workload back if this process is killed.
+	Restore string
 
 	tuner  Tuner
 	runner *Runner
@@ -108,7 +110,7 @@ func (t *Tuner) Prepare(ctx context.Context, runner *Runner) (*Tuning, error) {
 	if err != nil {
 		return nil, err
 	}
-	tuning := &Tuning{Plan: plan, Warnings: loan.Warnings, MostRollouts: 2*t.MaxTrials + 1, tuner: *t, runner: runner, loan: loan}
+	tuning := &Tuning{Plan: plan, Warnings: loan.Warnings, MostRollouts: 2*t.MaxTrials + 1, Restore: loan.Restore, tuner: *t, runner: runner, loan: loan}
 	for _, choice := range values {
 		c, err := choice.candidate(plan)
 		if err == nil {

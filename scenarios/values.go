@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/spf13/pflag"
 )
 
 // The values of flags and keys, as people type them. Ranges are checked in probe.Options.
@@ -74,6 +76,37 @@ func (v *durationValue) String() string {
 func (v *durationValue) Set(text string) error {
 	length, err := parseDuration(text)
 	*v = durationValue(length)
+	return err
+}
+
+// outageValue keeps 0 as the shortest length there is, as a Budget takes 0 for no limit.
+type outageValue time.Duration
+
+func (v *outageValue) Type() string { return "duration" }
+
+func (v *outageValue) String() string {
+	if *v == 1 {
+		return "0s"
+	}
+	return (*durationValue)(v).String()
+}
+
+func (v *outageValue) Set(text string) error {
+	err := (*durationValue)(v).Set(text)
+	if err == nil && *v == 0 {
+		*v = 1
+	}
+	return err
+}
+
+// nonZero refuses a limit of 0, which no rollout can meet and a Budget would ignore.
+type nonZero struct{ pflag.Value }
+
+func (v nonZero) Set(text string) error {
+	err := v.Value.Set(text)
+	if err == nil && v.String() == "0" {
+		return errors.New("no rollout can meet that: give more, or leave it out for no limit")
+	}
 	return err
 }
 

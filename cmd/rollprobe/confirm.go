@@ -34,12 +34,15 @@ func (c *controls) group(dryRun string) flagGroup {
 // planView is a plan as people, and -o json, see it.
 type planView struct {
 	Context   string        `json:"context"`
+	Cluster   string        `json:"cluster"`
+	User      string        `json:"user"`
 	Namespace string        `json:"namespace"`
 	Workload  string        `json:"workload"`
 	Replicas  int           `json:"replicas"`
 	Action    string        `json:"action"`
 	Load      string        `json:"load"`
 	From      string        `json:"from"`
+	Witness   string        `json:"witness,omitempty"`
 	Notes     []string      `json:"notes,omitempty"`
 	Risks     []report.Risk `json:"risks,omitempty"`
 }
@@ -50,7 +53,8 @@ func viewOf(plan *probe.Plan, rollouts int, to io.Writer) planView {
 	view := planView{
 		Context: cmp.Or(w.Context, "(in cluster)"), Namespace: w.Namespace, Workload: strings.ToLower(w.Kind) + "/" + w.Name,
 		Replicas: plan.Status.Desired, Action: plan.Action, From: load.From,
-		Notes: plan.Notes, Risks: report.Risks(w.Kind, plan.Status, plan.Pod),
+		Cluster: plan.Cluster, User: plan.User, Witness: plan.Witness,
+		Notes: slices.Concat(load.Limits, plan.Notes), Risks: report.Risks(w.Kind, plan.Status, plan.Pod),
 	}
 	if !isTerminal(to) && (w.Trigger == "patch" || strings.HasPrefix(w.Trigger, "exec")) {
 		view.Action = w.Trigger + " ..."
@@ -73,8 +77,12 @@ func (v planView) write(w io.Writer, withRisks bool) {
 		from = "a short-lived agent pod"
 	}
 	lines := [][2]string{
-		{"context", v.Context}, {"namespace", v.Namespace}, {"workload", fmt.Sprintf("%s, replicas: %d", v.Workload, v.Replicas)},
+		{"context", v.Context}, {"cluster", v.Cluster}, {"user", v.User}, {"namespace", v.Namespace},
+		{"workload", fmt.Sprintf("%s, replicas: %d", v.Workload, v.Replicas)},
 		{"action", v.Action}, {"load", v.Load}, {"from", from},
+	}
+	if v.Witness != "" {
+		lines = append(lines, [2]string{"witness", v.Witness})
 	}
 	for i := 0; withRisks && i < len(v.Notes); i++ {
 		lines = append(lines, [2]string{"note", v.Notes[i]})

@@ -64,7 +64,8 @@ func exportFlags(e *exporter.Exporter) []flagGroup {
 		if slices.Contains([]string{"Target", "Load", "Rollout", "Budget"}, g.Title) {
 			groups = append(groups, group(g.Title, func(f *pflag.FlagSet) {
 				g.Flags.VisitAll(func(flag *pflag.Flag) {
-					if g.Title != "Rollout" || strings.Contains(flag.Name, "time") {
+					// The exporter is read-only, so it runs nothing in a pod.
+					if flag.Name != "witness" && (g.Title != "Rollout" || strings.Contains(flag.Name, "time")) {
 						f.AddFlag(flag)
 					}
 				})
@@ -82,6 +83,9 @@ func (a *app) export(ctx context.Context, e *exporter.Exporter, control *control
 		plans, err := e.Prepare(ctx)
 		if err != nil {
 			return err
+		}
+		if control.dryRun && len(plans) == 0 {
+			return fmt.Errorf("no workload in the namespace has the labels %s: check --selector, -n and --context", e.Selector)
 		}
 		to := a.err
 		if control.dryRun {

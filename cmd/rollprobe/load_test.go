@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -171,6 +172,25 @@ func TestWrongScriptIsBadInput(t *testing.T) {
 		got := loadTwice(t, target, "--script", "/app/gone.php")
 		if got.code != exitBadInput || got.out != "" || !strings.Contains(got.err, "no script /app/gone.php") {
 			t.Errorf("%s: got %+v, want exit 2 and the script named", target, got)
+		}
+	}
+}
+
+func TestEachLimitOfZeroIsALimit(t *testing.T) {
+	var count atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if count.Add(1)%10 == 5 {
+			w.WriteHeader(http.StatusBadGateway)
+		}
+	}))
+	defer server.Close()
+	// Each stands beside a limit that allows the drops, so that the default of none does not apply.
+	for _, limits := range []string{
+		"--max-dropped 100 --max-outage 0", "--max-dropped 100 --max-outage 0s", "--max-outage 1m --max-dropped 0", "--max-dropped 100 --max-dropped-ratio 0",
+	} {
+		got := invoke(t, append([]string{"load", server.URL, "--rate", "50", "--duration", "200ms", "-o", "json"}, strings.Fields(limits)...)...)
+		if !regexp.MustCompile(`"overBudget": \[\s*"[^"]*against a budget of 0`).MatchString(got.out) || got.code == 0 {
+			t.Errorf("%s: exit %d with %s", limits, got.code, got.out)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
@@ -15,8 +16,8 @@ import (
 func main() {
 	// client-go logs the broken streams that rollprobe handles and reports in its own words.
 	klog.SetLogger(logr.Discard())
-	// The first signal drains and reports. The second has its usual effect.
+	// The first signal drains and reports. A later one has its usual effect.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
+	context.AfterFunc(ctx, func() { time.AfterFunc(sameInterrupt, stop) })
 	os.Exit(execute(ctx, streams{os.Stdin, os.Stdout, os.Stderr}, os.Args))
 }

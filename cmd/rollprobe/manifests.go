@@ -31,8 +31,9 @@ func placementFlags(m *probe.Manifests, f *pflag.FlagSet) {
 	f.StringVar(&m.Name, "name", "rollprobe", "the `name` of the service account, the role and the Job")
 }
 
-func imageFlag(m *probe.Manifests, f *pflag.FlagSet) {
+func imageFlags(m *probe.Manifests, f *pflag.FlagSet) {
 	f.StringVar(&m.Image, "image", "", "an `image` with rollprobe on its PATH (default rollprobe:VERSION, as 'make image' names it)")
+	f.Int64Var(&m.RunAsUser, "run-as-user", 0, "the user `ID` to run as, for an image whose own user is root (default: the image's, or OpenShift's choice)")
 }
 
 func (a *app) rbacCommand() *cobra.Command {
@@ -57,6 +58,7 @@ rollprobe manifests rbac deploy/web -n shop --from cluster`),
 	a.addFlags(command, group("Flags", func(f *pflag.FlagSet) {
 		placementFlags(&manifests, f)
 		f.StringVar(&options.From, "from", "", "the `place` that load is sent from: local, or cluster to allow an agent")
+		f.StringVar(&options.Witness, "witness", "", "`when` on, add the permission to read the pods' TCP counters through exec")
 		f.BoolVar(&manifests.Tune, "tune", false, "add the permissions that tune needs")
 		f.BoolVar(&options.NoTrigger, "no-trigger", false, "leave out the permission to change the workload")
 	}))
@@ -91,7 +93,7 @@ func (a *app) jobCommand() *cobra.Command {
 	}
 	a.addFlags(command, group("Job", func(f *pflag.FlagSet) {
 		placementFlags(&manifests, f)
-		imageFlag(&manifests, f)
+		imageFlags(&manifests, f)
 		output.addTo(f)
 	}))
 	a.addFlags(command, runFlags...)

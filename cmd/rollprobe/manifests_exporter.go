@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	core "k8s.io/api/core/v1"
 
 	"github.com/rollprobe/rollprobe/probe"
 	"github.com/rollprobe/rollprobe/scenarios"
@@ -27,7 +28,8 @@ func (a *app) exporterCommand() *cobra.Command {
 		Use:   "exporter [KIND/NAME | PATH]...",
 		Short: "Print a Deployment of the exporter, with its Service and read-only role",
 		Long: `Print what does 'rollprobe export' in the cluster, with the arguments and flags given here. Scenario
-files go into a ConfigMap. 'make image' builds the image that it needs.`,
+files go into a ConfigMap, or into a Secret if they may hold credentials, as do such flags' values.
+'make image' builds the image that it needs.`,
 		Example: a.examples(`rollprobe manifests exporter deploy/web -n shop --image registry.example/rollprobe:1 --path /health
 
 # Scenario files for several namespaces, scraped by the Prometheus Operator
@@ -55,8 +57,9 @@ rollprobe manifests exporter rollouts/ --exporter-namespace monitoring --service
 		f.StringVarP(&namespace, "namespace", "n", "", "the workloads' `namespace` (default: that of their scenario, or the exporter's)")
 		f.StringVar(&manifests.Namespace, "exporter-namespace", "", "the exporter's own `namespace` (default: that of -n, or of kubectl apply)")
 		f.StringVar(&manifests.Name, "name", "rollprobe-exporter", "the `name` of every object")
-		imageFlag(&manifests, f)
+		imageFlags(&manifests, f)
 		f.BoolVar(&spec.ServiceMonitor, "service-monitor", false, "add a ServiceMonitor, for the Prometheus Operator")
+		f.StringArrayVar(&spec.ServiceMonitorLabels, "service-monitor-label", nil, "add a ServiceMonitor with this label, as `KEY=VALUE`, which your Prometheus selects; repeatable")
 		f.StringVar(&spec.WebSecret, "web-config-secret", "", "the `name` of a Secret with web-config.yml, for TLS or basic auth")
 	}))
 	a.addFlags(command, forwardable...)
@@ -79,7 +82,7 @@ func describeTargets(spec *probe.ExporterSpec, e *exporter.Exporter, targets []*
 		case s.From == "cluster":
 			err = errors.New("the exporter sends its load itself, with no agent: drop from")
 		case s.Source != "":
-			err = addScenarioFile(spec.Files, s)
+			err = addScenarioFile(spec, s)
 		case s.Workload != "":
 			spec.Arguments = append(spec.Arguments, s.Workload)
 		}
@@ -101,7 +104,10 @@ func describeTargets(spec *probe.ExporterSpec, e *exporter.Exporter, targets []*
 	return nil
 }
 
-func addScenarioFile(files map[string]string, s *scenarios.Scenario) error {
+// credentialWords finds a secret in what no key of a scenario uses: a comment, or an anchor.
+var credentialWords = regexp.MustCompile(`(?i)authorization|cookie|token|password|secret`)
+
+func addScenarioFile(spec *probe.ExporterSpec, s *scenarios.Scenario) error {
 	switch {
 	case s.Context != "":
 		return errors.New("the exporter's pod has no kubeconfig: drop context")
@@ -109,7 +115,7 @@ func addScenarioFile(files map[string]string, s *scenarios.Scenario) error {
 		return errors.New("the exporter's pod will not have the files that it names: drop them, and add them with a volume afterwards")
 	}
 	path := s.Source[:strings.LastIndex(s.Source, ":")]
-	content, err := os.ReadFile(path)
+	content, err := probe.ReadText(path, core.MaxSecretSize)
 	if err != nil {
 		return err
 	}
@@ -119,9 +125,11 @@ func addScenarioFile(files map[string]string, s *scenarios.Scenario) error {
 		whole, _ := filepath.Abs(path) // it has just been read
 		name = filepath.Base(filepath.Dir(whole)) + extension
 	}
-	if other, taken := files[name]; taken && other != string(content) {
+	if other, taken := spec.Files[name]; taken && other != string(content) {
 		return fmt.Errorf("another file is named %s too: rename one", name)
 	}
-	files[name] = string(content)
+	spec.Files[name] = string(content)
+	// Settings hides the value of each key that may be a secret.
+	spec.SecretFiles = spec.SecretFiles || strings.Contains(fmt.Sprint(s.Settings()), "(set)") || credentialWords.Match(content)
 	return nil
 }

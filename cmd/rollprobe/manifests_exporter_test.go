@@ -68,3 +68,32 @@ func TestExporterTakesScenarioFilesForSeveralNamespaces(t *testing.T) {
 		}
 	}
 }
+
+func TestCredentialsArePrintedOnlyInASecret(t *testing.T) {
+	t.Parallel()
+	for _, args := range [][]string{
+		{"exporter", "deploy/web", "-H", "Authorization: hush"},
+		{"exporter", "deploy/web", "--url", "http://ann:hush@web/"},
+		{"exporter", saveFile(t, "web.yaml", "{workload: deploy/web, header: {X-Key: hush}}")},
+		{"exporter", saveFile(t, "web.yaml", "{workload: deploy/web, x-unused: {token: hush}}")},
+		{"job", "deploy/web", "--path", "/?key=hush", "--body", "hush"},
+	} {
+		got := invoke(t, append([]string{"manifests"}, args...)...)
+		got.expect(t, 0, "hush")
+		for document := range strings.SplitSeq(got.out, "---\n") {
+			if strings.Contains(document, "hush") && !strings.Contains(document, "\nkind: Secret\n") || strings.Contains(document, "runAsUser") {
+				t.Errorf("%q prints:\n%s", args, document)
+			}
+		}
+	}
+}
+
+func TestServiceMonitorLabelsAndUser(t *testing.T) {
+	t.Parallel()
+	got := invoke(t, "manifests", "exporter", "deploy/web", "--service-monitor-label", "release=prometheus", "--run-as-user", "1000")
+	got.expect(t, 0, "runAsUser: 1000")
+	if others, monitor, _ := strings.Cut(got.out, "kind: ServiceMonitor"); strings.Contains(others, "release") || strings.Count(monitor, "release: prometheus") != 1 {
+		t.Errorf("the label is not on the ServiceMonitor alone:\n%s", got.out)
+	}
+	invoke(t, "manifests", "exporter", "deploy/web", "--service-monitor-label", "a=b,c=d").expect(t, exitBadInput, "")
+}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -33,6 +34,8 @@ type app struct {
 	name     string
 	exitCode int
 	groups   map[*cobra.Command][]flagGroup
+	// wayBack says how to undo what is left if the process quits before it has cleaned up.
+	wayBack atomic.Pointer[string]
 }
 
 // execute runs the command line, and returns its exit code.

@@ -32,7 +32,7 @@ rollprobe run deploy/php --script /var/www/html/index.php
 rollprobe run deploy/web --exec 'helm upgrade web ./chart' --yes --junit rollout.xml --html rollout.html`),
 		Args:              arguments(1, 2, "one workload, such as deploy/web"),
 		ValidArgsFunction: completeKinds,
-		PreRun:            outliveTerminal,
+		PreRun:            a.protectCleanUp,
 		RunE: func(command *cobra.Command, args []string) error {
 			scenario.Workload = strings.Join(args, "/")
 			return a.run(command.Context(), &scenario, kube, control)

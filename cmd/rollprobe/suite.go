@@ -28,7 +28,7 @@ rollprobe suite rollouts/ --yes --junit rollouts.xml --html rollouts.html --reco
 # Fail on more drops than the stored results had
 rollprobe suite rollouts/ --yes --repeat 3 --baseline baseline.json`),
 		Args:   arguments(1, -1, "scenario files or folders"),
-		PreRun: outliveTerminal,
+		PreRun: a.protectCleanUp,
 		RunE: func(command *cobra.Command, paths []string) error {
 			all, err := readScenarios(paths, command.Flags(), overrides.Outputs)
 			switch {
@@ -103,6 +103,9 @@ func (a *app) listScenarios(all []*scenarios.Scenario, f *format) error {
 }
 
 func (a *app) runSuite(ctx context.Context, all []*scenarios.Scenario, outputs scenarios.Outputs, kube kubeFlags, control *controls) error {
+	if err := outputs.CheckRoom(""); err != nil {
+		return err
+	}
 	progress := a.newProgress()
 	runner := a.newRunner(kube, progress, true)
 	for _, s := range all {
@@ -111,7 +114,11 @@ func (a *app) runSuite(ctx context.Context, all []*scenarios.Scenario, outputs s
 			return fmt.Errorf("%s: %w", s.Source, err)
 		}
 		view := viewOf(plan, 1, a.err)
-		a.say("%s (context %s, namespace %s; %s)", describeScenario(s), view.Context, view.Namespace, view.Action)
+		if view.Witness != "" {
+			view.Action += "; " + view.Witness
+		}
+		a.say("%s (context %s, namespace %s; cluster %s, user %s; %s)",
+			describeScenario(s), view.Context, view.Namespace, view.Cluster, view.User, view.Action)
 	}
 	if err := a.confirm(ctx, control); err != nil {
 		return err

@@ -30,7 +30,7 @@ rollprobe tune deploy/web --try preStop=1s,3s,5s
 # Put the workload back after a tuning was killed
 rollprobe tune deploy/web --restore`),
 		Args: arguments(1, 2, "one workload, such as deploy/web"), ValidArgsFunction: completeKinds,
-		PreRun: outliveTerminal,
+		PreRun: a.protectCleanUp,
 		RunE: func(command *cobra.Command, args []string) error {
 			if tuner.Workload = strings.Join(args, "/"); restore {
 				return a.restore(command.Context(), tuner.Options, kube, control)
@@ -68,6 +68,8 @@ func (a *app) tune(ctx context.Context, tuner *scenarios.Tuner, kube kubeFlags, 
 	if err := a.confirm(ctx, control); err != nil {
 		return err
 	}
+	a.wayBack.Store(new("To put the workload back, run: " + tuning.Restore))
+	a.say("Should this be killed, this puts the workload back: %s", tuning.Restore)
 	result, err := tuning.Run(ctx)
 	if progress.clear(); err != nil {
 		return err
@@ -86,8 +88,8 @@ func (a *app) restore(ctx context.Context, options probe.Options, kube kubeFlags
 		a.say("No tuning of %s is unfinished, so there is nothing to restore.", options.Workload)
 		return nil
 	}
-	a.say("In context %s and namespace %s, %s gets back the settings that it had before the tuning.",
-		loan.Cluster.Context, loan.Cluster.Namespace, options.Workload)
+	a.say("In context %s and namespace %s, %s gets back the settings that it had before the tuning (%s).",
+		loan.Cluster.Context, loan.Cluster.Namespace, options.Workload, loan.Identity)
 	if control.dryRun {
 		return nil
 	}

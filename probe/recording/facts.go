@@ -20,6 +20,8 @@ type Fact struct {
 	Gap      *Gap      `json:"gap,omitempty"`
 	Sender   *Sender   `json:"sender,omitempty"`
 	Turnover *Turnover `json:"turnover,omitempty"`
+	Counters *Counters `json:"counters,omitempty"`
+	Deleted  *Deleted  `json:"deleted,omitempty"`
 	Note     *Note     `json:"note,omitempty"`
 	End      *End      `json:"end,omitempty"`
 }
@@ -34,8 +36,10 @@ type Status struct {
 	// Revision is the controller's own name for the template, once it has given one.
 	Revision string   `json:"revision,omitempty"`
 	Images   []string `json:"images,omitempty"`
-	Desired  int      `json:"desired"`
-	Updated  int      `json:"updated"`
+	// Containers names those of the template. A pod's others were injected.
+	Containers []string `json:"containers,omitempty"`
+	Desired    int      `json:"desired"`
+	Updated    int      `json:"updated"`
 	// Available counts the pods that have been ready for MinReady.
 	Available int  `json:"available"`
 	Complete  bool `json:"complete,omitempty"`
@@ -197,6 +201,8 @@ type Sender struct {
 	ClockError time.Duration `json:"clockError,omitempty"`
 	// Software is what the server called itself in X-Powered-By.
 	Software string `json:"software,omitempty"`
+	// Redirect is where the first redirect led, with no password and no query values.
+	Redirect string `json:"redirect,omitempty"`
 }
 
 // Turnover is what became of the reuse lane's HTTP/2 or WebSocket connections, in the second from
@@ -221,6 +227,33 @@ func (t *Turnover) Add(other Turnover) {
 		t.Closed + other.Closed, t.Cut + other.Cut, t.Resent + other.Resent, t.Reconnected + other.Reconnected,
 		t.Away + other.Away, max(t.LongestAway, other.LongestAway), t.StillAway + other.StillAway,
 	}
+}
+
+// Counters is what the workload's pods received before the trigger, by their own TCP counters.
+// Rates are segments a second, all pods together.
+type Counters struct {
+	// Pods counts the workload's pods, and Read those whose counters are in the rates.
+	Pods int `json:"pods"`
+	Read int `json:"read"`
+	// Rest and Load are the rates in intervals of about a second, before the load began and during it.
+	Rest []float64 `json:"rest,omitempty"`
+	Load []float64 `json:"load,omitempty"`
+	// Probes is about how much of either comes from the kubelet's probes.
+	Probes float64 `json:"probes,omitempty"`
+	// Answers is the rate of good answers during Load, for each of the load's targets.
+	Answers float64 `json:"answers,omitempty"`
+	// Problem says why some pods were not read.
+	Problem string `json:"problem,omitempty"`
+}
+
+// RestHigh is the most that the pods are taken to receive with no load. Probes bunch, so a short rest may have missed them.
+func (c Counters) RestHigh() float64 {
+	return max(1.5*c.Probes, slices.Max(append([]float64{0}, c.Rest...)))
+}
+
+// Deleted says that the workload, or a Service on the way to it, was deleted. The fact's time is the earliest possible.
+type Deleted struct {
+	Object string `json:"object"`
 }
 
 // Note is something that the reader of the report should know.
@@ -249,6 +282,10 @@ const (
 	RecordError  = "recording-failed"
 	RateNotHeld  = "rate-not-held"
 	Disturbed    = "disturbed"
+	// LoadMissedPods means that the answers did not come from the workload's pods.
+	LoadMissedPods = "load-missed-pods"
+	// TargetDeleted means that the workload, or a Service on the way to it, was deleted.
+	TargetDeleted = "target-deleted"
 )
 
 // Reasons for End.Stall.
@@ -267,11 +304,13 @@ const (
 	Aborted = "aborted"
 	// CommandFailed means that the deploy command failed after it had started a rollout.
 	CommandFailed = "command-failed"
+	// Undone means that someone else put the earlier template or image back.
+	Undone = "undone"
 )
 
 // StallReasons lists them.
 func StallReasons() []string {
 	return []string{
-		ImagePull, CrashLoop, NeverReady, Unschedulable, Quota, Paused, ProgressDeadline, TimedOut, CreateFailed, Aborted, CommandFailed,
+		ImagePull, CrashLoop, NeverReady, Unschedulable, Quota, Paused, ProgressDeadline, TimedOut, CreateFailed, Aborted, CommandFailed, Undone,
 	}
 }

@@ -34,6 +34,10 @@ type Load struct {
 	Route           Route         `json:"route,omitempty"`
 	// Via names the object that load was sent to, such as service/web:80.
 	Via string `json:"via,omitempty"`
+	// Limits say where the load can reach only some pods, or does not take the users' path.
+	Limits []string `json:"limits,omitempty"`
+	// ExpectsBody is set when a good answer had to hold some text, which is not recorded.
+	ExpectsBody bool `json:"expectsBody,omitempty"`
 }
 
 // Target is one kind of request. Its URL has no password and no query values.
@@ -92,6 +96,8 @@ type Budget struct {
 	// MaxP99Ratio limits the rollout's 99th percentile latency, as a multiple of the baseline's.
 	MaxP99Ratio    float64       `json:"maxP99Ratio,omitempty"`
 	MaxRolloutTime time.Duration `json:"maxRolloutTime,omitempty"`
+	// RequireReach allows no pass without evidence that the load reached the pods.
+	RequireReach bool `json:"requireReach,omitempty"`
 }
 
 // LimitsDrops reports whether any limit on drops is set.
@@ -182,6 +188,8 @@ const (
 const (
 	// AfterGoAway is the Detail of a stream that was cut although the server had begun to stop gracefully.
 	AfterGoAway = "the server sent GOAWAY, and closed before it had answered"
+	// OtherHeaders is the Detail of a good answer whose header names differ from those of its target's first.
+	OtherHeaders = "other headers than the first answer"
 	// HealthCheck is the path of gRPC's standard health check.
 	HealthCheck = "/grpc.health.v1.Health/Check"
 )

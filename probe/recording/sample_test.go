@@ -109,14 +109,29 @@ func sample() contents {
 	}
 }
 
+// sampleWithReach is what testdata/version1-reach.rec holds: the fields that were added to version 1, which older readers pass over.
+func sampleWithReach() contents {
+	c := sample()
+	c.Header.Load.Limits, c.Header.Load.ExpectsBody, c.Header.Budget.RequireReach = []string{"A limit."}, true, true
+	c.Facts = append([]Fact{
+		{Status: &Status{Containers: []string{"app"}}},
+		{Sender: &Sender{Redirect: "https://web/"}},
+		{Counters: &Counters{Pods: 3, Read: 2, Rest: []float64{1, 2}, Load: []float64{30.5, 40}, Probes: 5, Answers: 10, Problem: "no shell"}},
+		{Deleted: &Deleted{Object: "service/web"}},
+	}, c.Facts...)
+	return c
+}
+
 func TestVersion1StaysReadable(t *testing.T) {
-	rec, err := Open("testdata/version1.rec")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer rec.Close()
-	if diff := sample().diff(contentsOf(t, rec)); diff != "" || rec.Cut || rec.Length != 9*time.Second {
-		t.Errorf("got Cut %t and Length %s, want a whole 9s (-want +got):\n%s", rec.Cut, rec.Length, diff)
+	for file, want := range map[string]contents{"version1.rec": sample(), "version1-reach.rec": sampleWithReach()} {
+		rec, err := Open("testdata/" + file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer rec.Close()
+		if diff := want.diff(contentsOf(t, rec)); diff != "" || rec.Cut || rec.Length != 9*time.Second {
+			t.Errorf("%s: got Cut %t and Length %s, want a whole 9s (-want +got):\n%s", file, rec.Cut, rec.Length, diff)
+		}
 	}
 }
 
@@ -138,7 +153,7 @@ func TestSampleSetsEveryField(t *testing.T) {
 			}
 		}
 	}
-	visit(reflect.ValueOf(sample()))
+	visit(reflect.ValueOf(sampleWithReach()))
 	for name, isSet := range set {
 		if !isSet {
 			t.Errorf("the sample leaves %s unset", name)

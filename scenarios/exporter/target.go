@@ -93,6 +93,9 @@ func (t *target) Condition(now probe.Condition) {
 	case !before.Watching && now.Watching:
 		t.log.Info("The watch is back")
 	}
+	if now.Warning != before.Warning && now.Warning != "" {
+		t.log.Warn("Its settings may not be its own", "why", now.Warning)
+	}
 	if now.Rolling && !before.Rolling {
 		t.log.Info("A rollout has begun")
 	}

@@ -18,14 +18,15 @@ import (
 const (
 	// DefaultImage is small, has a shell, and exists for every architecture.
 	DefaultImage = "busybox:1.37"
+	// DefaultStartTimeout is what the cluster autoscaler's FAQ gives for a new node to take a pod.
+	DefaultStartTimeout = 5 * time.Minute
 
 	container = "agent"
 	folder    = "/rollprobe"
 	// launcher starts the agent's program, wherever that is. The prober writes it last.
 	launcher = folder + "/run"
 	runLabel = "rollprobe/agent"
-	// startLimit bounds scheduling and pulling.
-	startLimit = 2 * time.Minute
+	nobody   = 65534
 	// copyLimit bounds copying the program in.
 	copyLimit = 5 * time.Minute
 )
@@ -39,6 +40,12 @@ type Spec struct {
 	Tolerations         []core.Toleration
 	ServiceAccount      string
 	PullSecrets         []string
+	// Requests and Limits replace the default for each resource that they name.
+	Requests, Limits core.ResourceList
+	// Architectures, if any, are those for which there is a program to copy in.
+	Architectures []string
+	// StartTimeout bounds scheduling and pulling.
+	StartTimeout time.Duration
 	// Binary is a Linux build of rollprobe to copy in. It is found by itself when empty.
 	Binary string
 	// Rate is for all agents together, and Lifetime the longest that the run can take.
@@ -76,7 +83,7 @@ func (s Spec) job(run string, shell bool) *batch.Job {
 	if test -e %[2]s/copying; then limit=%[3]d; else limit=%[4]d; fi
 	test $n -lt $limit || exit 0
 	sleep 0.2 2>/dev/null || { sleep 1; n=$((n + 4)); }
-done; exec sh %[1]s agent serve`, launcher, folder, 5*int(copyLimit.Seconds()), 5*int(startLimit.Seconds()))}
+done; exec sh %[1]s agent serve`, launcher, folder, 5*int(copyLimit.Seconds()), 5*int(s.StartTimeout.Seconds()+1))}
 	}
 	pod := RestrictedPod(core.Container{
 		Name: container, Image: cmp.Or(s.Image, DefaultImage), Command: command,
@@ -94,6 +101,8 @@ done; exec sh %[1]s agent serve`, launcher, folder, 5*int(copyLimit.Seconds()), 
 		LabelSelector:    &meta.LabelSelector{MatchLabels: map[string]string{runLabel: run}},
 	}}
 	maps.Copy(pod.NodeSelector, s.NodeSelector)
+	pod.Affinity = s.affinity()
+	s.setResources(&pod.Containers[0].Resources)
 	for _, name := range s.PullSecrets {
 		pod.ImagePullSecrets = append(pod.ImagePullSecrets, core.LocalObjectReference{Name: name})
 	}
@@ -102,7 +111,7 @@ done; exec sh %[1]s agent serve`, launcher, folder, 5*int(copyLimit.Seconds()), 
 		Spec: batch.JobSpec{
 			Parallelism: new(int32(s.Count)), Completions: new(int32(s.Count)), BackoffLimit: new(int32(0)),
 			TTLSecondsAfterFinished: new(int32(5)), // long enough to read why it failed
-			ActiveDeadlineSeconds:   new(int64((startLimit + copyLimit + s.Lifetime).Seconds())),
+			ActiveDeadlineSeconds:   new(int64((s.StartTimeout + copyLimit + s.Lifetime).Seconds())),
 			Template: core.PodTemplateSpec{
 				ObjectMeta: meta.ObjectMeta{Labels: s.podLabels(run), Annotations: s.Annotations}, Spec: pod,
 			},
@@ -110,7 +119,25 @@ done; exec sh %[1]s agent serve`, launcher, folder, 5*int(copyLimit.Seconds()), 
 	}
 }
 
+// setResources moves a default out of the way of what was given: no request may be above its limit.
+func (s Spec) setResources(r *core.ResourceRequirements) {
+	maps.Copy(r.Requests, s.Requests)
+	maps.Copy(r.Limits, s.Limits)
+	for name, limit := range r.Limits {
+		_, requestGiven := s.Requests[name]
+		_, limitGiven := s.Limits[name]
+		switch request := r.Requests[name]; {
+		case request.Cmp(limit) <= 0:
+		case !requestGiven:
+			r.Requests[name] = limit
+		case !limitGiven:
+			r.Limits[name] = request
+		}
+	}
+}
+
 // RestrictedPod runs main once, within the restricted Pod Security level, with resources for a rate.
+// It names no user, as OpenShift's default policy refuses any but its own choice.
 func RestrictedPod(main core.Container, rate float64) core.PodSpec {
 	// A request costs about 100 µs. There is no CPU limit: throttling would spoil the timing.
 	main.Resources = core.ResourceRequirements{
@@ -128,7 +155,7 @@ func RestrictedPod(main core.Container, rate float64) core.PodSpec {
 		Containers: []core.Container{main}, RestartPolicy: core.RestartPolicyNever, EnableServiceLinks: new(false),
 		NodeSelector: map[string]string{core.LabelOSStable: "linux"},
 		SecurityContext: &core.PodSecurityContext{
-			RunAsNonRoot: new(true), RunAsUser: new(int64(65534)),
+			RunAsNonRoot:   new(true),
 			SeccompProfile: &core.SeccompProfile{Type: core.SeccompProfileTypeRuntimeDefault},
 		},
 	}

@@ -15,16 +15,18 @@ import (
 	core "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/rollprobe/rollprobe/probe/internal/cluster"
 	"github.com/rollprobe/rollprobe/probe/internal/sender"
+	"github.com/rollprobe/rollprobe/probe/internal/workload"
 )
 
 const (
 	pollEvery = 200 * time.Millisecond
-	// scheduleLimit is how long an agent may be unschedulable.
-	scheduleLimit = 5 * time.Second
+	// createLimit is how long the Job may have no pod, where its events cannot be read.
+	createLimit = 10 * time.Second
 )
 
 var errNoSuchCommand = errors.New("the image lacks the command")
@@ -37,6 +39,8 @@ type Agents struct {
 	pods   []core.Pod
 	// program is the command that runs rollprobe in them.
 	program []string
+	// waiting is told why a pod is not running yet.
+	waiting func(reason string)
 }
 
 // Permitted checks that agents may be started, and changes nothing.
@@ -58,8 +62,8 @@ func Permitted(ctx context.Context, client *cluster.Client, spec Spec) error {
 }
 
 // Launch starts the agents. After an error there is nothing to remove.
-func Launch(ctx context.Context, client *cluster.Client, spec Spec) (*Agents, error) {
-	a := &Agents{client: client, spec: spec, program: []string{"sh", launcher}}
+func Launch(ctx context.Context, client *cluster.Client, spec Spec, waiting func(reason string)) (*Agents, error) {
+	a := &Agents{client: client, spec: spec, program: []string{"sh", launcher}, waiting: waiting}
 	err := a.start(ctx, true)
 	if errors.Is(err, errNoSuchCommand) {
 		a.Remove()
@@ -82,11 +86,11 @@ func Launch(ctx context.Context, client *cluster.Client, spec Spec) (*Agents, er
 }
 
 func (a *Agents) start(ctx context.Context, shell bool) error {
-	ctx, cancel := context.WithTimeout(ctx, startLimit)
+	ctx, cancel := context.WithTimeout(ctx, a.spec.StartTimeout)
 	defer cancel()
 	job := a.spec.job(rand.String(5), shell)
-	if a.isOpenShift() {
-		job.Spec.Template.Spec.SecurityContext.RunAsUser = nil // it assigns one, and refuses others
+	if !a.isOpenShift() { // which assigns a user, and refuses others
+		job.Spec.Template.Spec.SecurityContext.RunAsUser = new(int64(nobody))
 	}
 	// Set first: an interrupted request may have created it all the same.
 	a.job = job
@@ -95,19 +99,23 @@ func (a *Agents) start(ctx context.Context, shell bool) error {
 		return a.client.Explain("create jobs.batch", err)
 	}
 	a.job = created
+	var unscheduled string
 	for began := time.Now(); ; time.Sleep(pollEvery) {
 		a.pods, err = a.listPods(ctx)
-		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			return fmt.Errorf("its pod was not running after %s: look at the events of job/%s", startLimit, a.job.Name)
+		// The client's rate limiter refuses a request just before the deadline.
+		if deadline, _ := ctx.Deadline(); err != nil && time.Until(deadline) < pollEvery {
+			return a.tooLate(unscheduled)
 		}
 		if err != nil {
 			return a.client.Explain("list pods", err)
 		}
 		running := 0
+		unscheduled = ""
 		for _, pod := range a.pods {
-			if err := whyNotStarting(&pod, time.Since(began)); err != nil {
+			if err := whyNotStarting(&pod); err != nil {
 				return err
 			}
+			unscheduled = cmp.Or(unscheduled, whyUnscheduled(&pod))
 			if agentState(&pod).Running != nil {
 				running++
 			}
@@ -115,10 +123,35 @@ func (a *Agents) start(ctx context.Context, shell bool) error {
 		if running == a.spec.Count {
 			return nil
 		}
-		if err := a.whyNoPod(ctx, time.Since(began)); err != nil {
+		if err := a.whyNoPod(ctx, time.Since(began)); err != nil && ctx.Err() == nil {
 			return err
 		}
+		if unscheduled != "" {
+			a.waiting(fmt.Sprintf("no node takes the agent yet, so it waits up to %s for an autoscaler: %s", a.spec.StartTimeout, unscheduled))
+		}
 	}
+}
+
+func (a *Agents) tooLate(unscheduled string) error {
+	if unscheduled != "" {
+		return fmt.Errorf("no node takes it after %s (%s): see --agent-toleration, --agent-node-selector, --agent-requests and --agent-start-timeout",
+			a.spec.StartTimeout, unscheduled)
+	}
+	return fmt.Errorf("its pod was not running after %s: look at the events of job/%s, or raise --agent-start-timeout", a.spec.StartTimeout, a.job.Name)
+}
+
+func (a *Agents) exec(ctx context.Context, pod string, in io.Reader, out io.Writer, command ...string) error {
+	return a.client.Exec(ctx, pod, container, in, out, command...)
+}
+
+// Sidecars names the containers that were injected into the agents' pods, and run beside them.
+func (a *Agents) Sidecars() (names []string) {
+	for _, other := range workload.DescribePod(&a.pods[0].Spec, intstr.IntOrString{}).Containers {
+		if other.Name != container {
+			names = append(names, other.Name)
+		}
+	}
+	return names
 }
 
 func (a *Agents) isOpenShift() bool {
@@ -144,12 +177,16 @@ func agentState(pod *core.Pod) core.ContainerState {
 	return core.ContainerState{}
 }
 
-func whyNotStarting(pod *core.Pod, waited time.Duration) error {
+func whyUnscheduled(pod *core.Pod) string {
 	for _, condition := range pod.Status.Conditions {
-		if condition.Reason == core.PodReasonUnschedulable && waited > scheduleLimit {
-			return fmt.Errorf("no node takes it (%s): see --agent-toleration and --agent-node-selector", condition.Message)
+		if condition.Reason == core.PodReasonUnschedulable {
+			return condition.Message
 		}
 	}
+	return ""
+}
+
+func whyNotStarting(pod *core.Pod) error {
 	state := agentState(pod)
 	switch waiting, ended := state.Waiting, state.Terminated; {
 	case ended != nil && strings.Contains(ended.Message, "executable file not found"):
@@ -178,7 +215,7 @@ func (a *Agents) whyNoPod(ctx context.Context, waited time.Duration) error {
 	switch {
 	case err == nil && len(events.Items) > 0:
 		return fmt.Errorf("its pod was refused (%s): change the --agent-* flags, or use --from local", events.Items[0].Message)
-	case err != nil && waited > 2*scheduleLimit:
+	case err != nil && waited > createLimit:
 		return errors.New("its pod was not created: check the namespace's quota and admission policies")
 	}
 	return nil

@@ -37,6 +37,9 @@ type Client struct {
 	wantBody      []byte
 	inFlightLimit int
 	software      atomic.Pointer[string]
+	// firstNames follows targets, with the header names of each one's first good answer.
+	firstNames []atomic.Uint64
+	redirected atomic.Bool
 }
 
 type target struct {
@@ -51,6 +54,7 @@ type target struct {
 func New(config Config) (*Client, error) {
 	c := &Client{Epoch: time.Now(), Lookup: LookupDNS, config: config, wantBody: []byte(config.ExpectBody), inFlightLimit: maxInFlight}
 	c.config.Shards, c.config.encodings = max(1, config.Shards), map[encodingKey]any{}
+	c.firstNames = make([]atomic.Uint64, len(config.Targets))
 	origins := map[string]*origin{}
 	for _, t := range config.Targets {
 		address, err := url.Parse(t.URL)
@@ -219,6 +223,8 @@ func (c *Client) converse(r *recording.Request, t target, link *conn, seq string
 		blame(r, badStatus(got.status, got.detail))
 	case len(body.want) > 0 && !body.found:
 		blame(r, errBodyLacksText)
+	case seq != "":
+		c.noteForm(r, got.answerForm)
 	}
 	return true, got.closing || link.sendErr != nil
 }

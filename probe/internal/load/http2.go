@@ -47,6 +47,8 @@ func carryHTTP2(c *Client, o *origin, target vegeta.Target) (carrier, error) {
 			return badStatus(got.status, "")
 		case len(body.want) > 0 && !body.found:
 			return errBodyLacksText
+		case seq != "":
+			c.noteForm(r, got.answerForm)
 		}
 		return nil
 	}}, nil
@@ -117,12 +119,15 @@ func appendH2Seq(block []byte, seq string) []byte {
 type h2Answer struct {
 	status                                         int
 	length, contentType, grpcStatus, pod, software string
+	answerForm
 }
 
 func (a *h2Answer) keep(fields []hpack.HeaderField, podHeader string) {
 	for _, field := range fields {
 		keep := func(into *string) { *into = strings.Clone(clip(field.Value)) }
-		switch field.Name {
+		switch a.addName([]byte(field.Name)); field.Name {
+		case "location":
+			keep(&a.location)
 		case "content-length":
 			keep(&a.length)
 		case "content-type":

@@ -26,6 +26,7 @@ type answer struct {
 	status int
 	// pod and software are what the server calls itself.
 	pod, software string
+	answerForm
 	// closing is set when the server will not take another request on this connection.
 	closing bool
 	// detail explains an unexpected status, where the protocol has more to say.
@@ -33,6 +34,9 @@ type answer struct {
 }
 
 func (a *answer) noteIdentity(name, value []byte, podHeader string) {
+	if a.addName(name); a.location == "" && sameWord(name, "Location") {
+		a.location = clip(string(value))
+	}
 	if a.pod == "" && sameWord(name, podHeader) {
 		a.pod = clip(string(value))
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/user"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	coordination "k8s.io/api/coordination/v1"
@@ -38,6 +39,7 @@ type Lock struct {
 	owners  chan meta.OwnerReference
 	stop    context.CancelFunc
 	stopped chan struct{}
+	lost    atomic.Bool
 }
 
 // Name is that of a workload's Lease.
@@ -85,7 +87,10 @@ func Acquire(ctx context.Context, w *workload.Workload) (*Lock, error) {
 func (l *Lock) try(ctx context.Context, wanted *coordination.Lease) (*coordination.Lease, error) {
 	ctx, cancel := context.WithTimeout(ctx, 4*deadAfter)
 	defer cancel()
-	created, err := l.api.Create(ctx, wanted, meta.CreateOptions{})
+	// An interrupt must not leave it unknown whether the Lease was made.
+	creating, done := context.WithTimeout(context.WithoutCancel(ctx), deadAfter)
+	defer done()
+	created, err := l.api.Create(creating, wanted, meta.CreateOptions{})
 	if err == nil {
 		l.lease = created
 	}
@@ -134,10 +139,22 @@ func (l *Lock) renew(ctx context.Context) {
 		}
 		patch, _ := json.Marshal(map[string]any{"metadata": metadata, "spec": map[string]any{"renewTime": meta.NowMicro()}})
 		attempt, cancel := context.WithTimeout(ctx, renewEvery)
-		// A failure is the watch's to report. The next turn tries again.
-		_, _ = l.api.Patch(attempt, l.lease.Name, types.MergePatchType, patch, meta.PatchOptions{})
+		_, err := l.api.Patch(attempt, l.lease.Name, types.MergePatchType, patch, meta.PatchOptions{})
 		cancel()
+		// Any other failure is the watch's to report, and the next turn tries again.
+		if apierrors.IsNotFound(err) || apierrors.IsConflict(err) || apierrors.IsInvalid(err) {
+			l.lost.Store(true)
+			return
+		}
 	}
+}
+
+// Lost returns an error once the Lease has been deleted or taken over. l may be nil.
+func (l *Lock) Lost() error {
+	if l == nil || !l.lost.Load() {
+		return nil
+	}
+	return fmt.Errorf("lease/%s was deleted or taken over, so another run may have the workload", l.lease.Name)
 }
 
 // TieTo makes Kubernetes delete the Lease with owner, should this process be killed.

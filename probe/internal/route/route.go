@@ -49,13 +49,22 @@ type Route struct {
 	// LookupFamily, if set, is the only kind of address that a host name may give.
 	LookupFamily core.IPFamily
 	Notes        []string
+	// Limits say where load can reach only some pods, or does not take the users' path.
+	Limits []string
 
+	// Entry is the Service that load is sent to, if it is sent to one.
+	Entry *core.Service
 	// Backend is the workload's own Service, if it has one, and TargetPort the pods' port behind it.
 	Backend    *core.Service
 	TargetPort intstr.IntOrString
 	Family     core.IPFamily
 	// Services are all those of the namespace.
 	Services []core.Service
+}
+
+// OnTheWay lists the Services that load is known to cross.
+func (r *Route) OnTheWay() []*core.Service {
+	return slices.DeleteFunc(slices.Compact([]*core.Service{r.Entry, r.Backend}), func(service *core.Service) bool { return service == nil })
 }
 
 type finder struct {
@@ -97,6 +106,7 @@ func Find(ctx context.Context, w *workload.Workload, request Request) (*Route, e
 		return nil, err
 	}
 	f.chooseBackend()
+	f.findLimits()
 	if f.LookupFamily = request.IPFamily; f.Headless {
 		f.LookupFamily = f.Family // that of the endpoints which are watched
 	}
@@ -165,7 +175,7 @@ func (f *finder) toURL() error {
 // aimAt notes that load enters at this port of service.
 func (f *finder) aimAt(service *core.Service, port core.ServicePort) {
 	f.Route.Via, f.Kind = "service/"+service.Name+":"+strconv.Itoa(int(port.Port)), recording.Proxied
-	if slices.Contains(f.own, service) {
+	if f.Entry = service; slices.Contains(f.own, service) {
 		f.Kind, f.Backend, f.TargetPort = recording.Direct, service, port.TargetPort
 	} else if len(service.Spec.Selector) == 0 {
 		f.Kind = recording.UnknownRoute

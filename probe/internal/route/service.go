@@ -131,9 +131,6 @@ func (f *finder) toClusterIP(ctx context.Context, service *core.Service, port co
 		return fmt.Errorf("service/%s is only a name for %s: pass that as --url", service.Name, service.Spec.ExternalName)
 	case service.Spec.ClusterIP != core.ClusterIPNone:
 		f.Address = hostPort(InFamily(f.Family, service.Spec.ClusterIPs...), port.Port)
-		if service.Spec.SessionAffinity == core.ServiceAffinityClientIP {
-			f.Notes = append(f.Notes, "service/"+service.Name+" has ClientIP affinity, so load reaches one pod at a time.")
-		}
 		return nil
 	}
 	// Nothing translates a headless Service's port: clients dial the pods' own.
@@ -181,8 +178,8 @@ func (f *finder) toNodePort(ctx context.Context, service *core.Service, port cor
 	}
 	f.Address = hostPort(host, port.NodePort)
 	if service.Spec.ExternalTrafficPolicy == core.ServiceExternalTrafficPolicyLocal {
-		f.Notes = append(f.Notes, "With externalTrafficPolicy Local, the node port on "+pod.Spec.NodeName+
-			" works only while that node has a ready pod.")
+		f.Limits = append(f.Limits, "With externalTrafficPolicy Local, the node port on "+pod.Spec.NodeName+
+			" reaches only that node's pods, and works only while it has a ready one.")
 	}
 	return nil
 }
@@ -193,9 +190,6 @@ func (f *finder) toLoadBalancer(service *core.Service, port core.ServicePort) er
 			f.Address = hostPort(host, port.Port)
 			if f.Kind == recording.Direct {
 				f.Kind = recording.UnknownRoute
-			}
-			if !f.Outside {
-				f.Notes = append(f.Notes, "From inside the cluster, kube-proxy may bypass the load balancer: --from local crosses it.")
 			}
 			return nil
 		}

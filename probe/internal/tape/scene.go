@@ -47,7 +47,7 @@ func (s *scene) apply(fact recording.Fact) {
 		if s.lastStop == nil || fact.At-fact.Event.Age > s.lastStop.At-s.lastStop.Event.Age {
 			s.lastStop = &fact
 		}
-	case fact.Note != nil, fact.Sender != nil:
+	case fact.Note != nil, fact.Sender != nil, fact.Counters != nil:
 		s.standing = append(s.standing, fact)
 	}
 }

@@ -1,6 +1,7 @@
 package tuning
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/rollprobe/rollprobe/probe/internal/cluster"
 	"github.com/rollprobe/rollprobe/probe/internal/lock"
+	"github.com/rollprobe/rollprobe/probe/internal/ownership"
 	"github.com/rollprobe/rollprobe/probe/internal/trigger"
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 )
@@ -23,6 +25,8 @@ import (
 var (
 	// ErrEdited means that someone else has changed the workload.
 	ErrEdited = errors.New("someone else changed the workload")
+	// ErrDeleted means that the workload is gone, and its record with it.
+	ErrDeleted = errors.New("the workload was deleted")
 	// ErrNothingSaved means that no tuning of the workload is unfinished.
 	ErrNothingSaved = errors.New("nothing is saved")
 )
@@ -34,6 +38,8 @@ type record struct {
 	Original fields    `json:"original"`
 	// Written lists the values that tuning gave each field. Any other value is someone else's.
 	Written map[string][]string `json:"written"`
+	// Owners are the workload's field managers as it was found.
+	Owners []meta.ManagedFieldsEntry `json:"owners,omitempty"`
 }
 
 const recordKey = "settings.json"
@@ -52,12 +58,17 @@ type Loan struct {
 func New(w *workload.Workload) *Loan {
 	return &Loan{workload: w, last: w.Object, record: record{
 		Version: 1, Workload: w.Object.GetUID(), Original: readFields(w.Object.Object), Written: map[string][]string{},
+		Owners: w.Object.GetManagedFields(),
 	}}
 }
 
 // Resume takes up the loan of a tuning that was killed.
 func Resume(ctx context.Context, w *workload.Workload) (*Loan, error) {
 	saved, err := w.Client.CoreV1().ConfigMaps(w.Client.Namespace).Get(ctx, lock.Name(w.Kind, w.Name), meta.GetOptions{})
+	if apierrors.IsNotFound(err) && w.Kind.State(w.Object).Tuned {
+		return nil, fmt.Errorf("%[1]s may have trial settings, but configmap/%[2]s, which held its own, is gone: deploy it again, "+
+			"and run 'kubectl label %[1]s %[3]s-'", w, lock.Name(w.Kind, w.Name), workload.TuningLabel)
+	}
 	if apierrors.IsNotFound(err) {
 		return nil, ErrNothingSaved
 	}
@@ -110,6 +121,9 @@ func (l *Loan) Verify(ctx context.Context) error {
 
 func (l *Loan) unedited(ctx context.Context) (*unstructured.Unstructured, error) {
 	live, err := l.workload.API().Get(ctx, l.workload.Name, meta.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, ErrDeleted
+	}
 	if err != nil {
 		return nil, l.workload.Client.Explain("get "+l.workload.String(), err)
 	}
@@ -160,7 +174,7 @@ func (l *Loan) commit(ctx context.Context, live *unstructured.Unstructured, valu
 	if rolls = !trigger.SameTemplate(live, after); rolls && l.workload.Kind.Start != nil {
 		err = l.workload.Kind.Start(ctx, l.workload)
 	}
-	return rolls, err
+	return rolls, cmp.Or(err, ownership.Return(ctx, l.workload.API(), l.workload.Name, l.record.Owners))
 }
 
 // write fails with a conflict if the spec has changed since live was read.
@@ -180,7 +194,7 @@ func (l *Loan) write(ctx context.Context, live *unstructured.Unstructured, value
 		return nil, err
 	}
 	w := l.workload
-	after, err := w.API().Patch(ctx, w.Name, types.JSONPatchType, patch, meta.PatchOptions{DryRun: dryRun, FieldManager: "rollprobe"})
+	after, err := w.API().Patch(ctx, w.Name, types.JSONPatchType, patch, meta.PatchOptions{DryRun: dryRun, FieldManager: ownership.Manager})
 	if apierrors.IsInvalid(err) {
 		if now, failed := w.API().Get(ctx, w.Name, meta.GetOptions{}); failed == nil && now.GetGeneration() != live.GetGeneration() {
 			return nil, apierrors.NewConflict(w.Kind.Resource.GroupResource(), w.Name, err)
@@ -194,6 +208,9 @@ func (l *Loan) write(ctx context.Context, live *unstructured.Unstructured, value
 func (l *Loan) Restore(ctx context.Context) (rolls bool, err error) {
 	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		live, err := l.workload.API().Get(ctx, l.workload.Name, meta.GetOptions{})
+		if apierrors.IsNotFound(err) || err == nil && live.GetUID() != l.record.Workload {
+			return ErrDeleted
+		}
 		if err != nil {
 			return l.workload.Client.Explain("get "+l.workload.String(), err)
 		}
@@ -215,6 +232,9 @@ func (l *Loan) Restore(ctx context.Context) (rolls bool, err error) {
 // Forget deletes the record, and so leaves the workload as it is.
 func (l *Loan) Forget(ctx context.Context) error {
 	w := l.workload
+	if err := l.label(ctx, nil); err != nil {
+		return err
+	}
 	err := w.Client.CoreV1().ConfigMaps(w.Client.Namespace).Delete(ctx, lock.Name(w.Kind, w.Name), meta.DeleteOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil

@@ -35,6 +35,10 @@ type pod struct {
 
 func (w *Watcher) applyWorkload(object *unstructured.Unstructured, gone bool) {
 	w.replaced = w.replaced || object.GetUID() != w.workload.Object.GetUID()
+	// A deletion in the foreground leaves the object until its pods are gone.
+	if gone = gone || object.GetDeletionTimestamp() != nil; gone && !w.deleted {
+		w.noteDeleted(w.workload.String(), w.lastSeen(w.workload.Kind.Resource.Resource))
+	}
 	if w.deleted = gone; gone {
 		return
 	}
@@ -48,6 +52,7 @@ func (w *Watcher) applyWorkload(object *unstructured.Unstructured, gone bool) {
 		w.changedAt = time.Now()
 		w.changes++
 	}
+	w.rememberTemplate(state)
 	if w.state = state; !reflect.DeepEqual(state.Status, before.Status) {
 		w.emit(recording.Fact{Status: &state.Status})
 	}

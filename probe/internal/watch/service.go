@@ -18,7 +18,7 @@ func Service(ctx context.Context, client *cluster.Client, service *core.Service,
 	s := &stream{
 		resource: "services", options: meta.ListOptions{FieldSelector: "metadata.name=" + service.Name},
 		list: listing(api.List), watch: api.Watch, hangup: client.Hangup,
-		apply: func(_ runtime.Object, gone bool) { changed(gone) },
+		apply: func(o runtime.Object, gone bool) { changed(gone || o.(*core.Service).DeletionTimestamp != nil) },
 		// The workload's own streams tell of an outage.
 		blind: func(time.Time, error) {}, seeing: func() {},
 		known: map[types.UID]sighting{service.UID: {service.ResourceVersion, service}}, heard: time.Now(),

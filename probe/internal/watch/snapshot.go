@@ -21,10 +21,14 @@ type Snapshot struct {
 	ChangedAt time.Time
 	// Old and New count the pods that are not stopping, by whether they predate the snapshot's start.
 	Old, New, NewReady, Stopping int
-	// Revisions counts those that the pods have.
-	Revisions int
-	// Deleted is set when the workload that the watch began with is gone.
-	Deleted bool
+	// Revisions counts those that the pods have, and Endpoints those of the Service that take traffic.
+	Revisions, Endpoints int
+	// Deleted is set when the workload that the watch began with is gone, and Recreated when another has its name.
+	Deleted, Recreated bool
+	// DeletedServices names those that GuardServices has found gone.
+	DeletedServices []string
+	// Undo is set when a change made since the snapshot's start has been taken back.
+	Undo *Undo
 	// Blind is how long the watch has been cut.
 	Blind time.Duration
 	// Waiting says in words what the rollout waits for.
@@ -64,6 +68,7 @@ func (w *Watcher) Snapshot(start time.Time) Snapshot {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	s := Snapshot{State: w.state, Changes: w.changes, ChangedAt: w.changedAt, Deleted: w.deleted || w.replaced}
+	s.Recreated, s.DeletedServices, s.Undo = w.replaced && !w.deleted, w.deletedServices, findUndo(w.templates, start)
 	for resource, gap := range w.gaps {
 		if resource != "events" {
 			s.Blind = max(s.Blind, time.Since(w.epoch)-gap.From)
@@ -99,7 +104,7 @@ func (w *Watcher) Snapshot(start time.Time) Snapshot {
 	slices.SortFunc(unready, func(a, b *pod) int {
 		return cmp.Or(b.created.Compare(a.created), cmp.Compare(a.fact.Name, b.fact.Name))
 	})
-	s.Revisions, s.Obstacle = len(revisions), w.obstacle(unready)
+	s.Revisions, s.Endpoints, s.Obstacle = len(revisions), len(w.endpoints), w.obstacle(unready)
 	s.Waiting = s.describeWait(minReadyLeft)
 	return s
 }

@@ -4,8 +4,10 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -41,10 +43,13 @@ type Watcher struct {
 	// changedAt is when a rollout was last asked for, and changes counts those times.
 	changedAt time.Time
 	changes   int
-	pods      map[types.UID]*pod
-	slices    map[types.UID][]recording.Endpoint
-	endpoints map[string]recording.Endpoint
-	gaps      map[string]recording.Gap
+	templates []template
+	// deletedServices names those that GuardServices has found gone.
+	deletedServices []string
+	pods            map[types.UID]*pod
+	slices          map[types.UID][]recording.Endpoint
+	endpoints       map[string]recording.Endpoint
+	gaps            map[string]recording.Gap
 	// createFailure is the controller's latest complaint since it last made a pod.
 	createFailure string
 }
@@ -185,4 +190,17 @@ func (w *Watcher) Stop() {
 	for resource := range w.gaps {
 		w.closeGap(resource)
 	}
+}
+
+// Pods returns the workload's pods that have not finished, by name. They must not be changed.
+func (w *Watcher) Pods() (pods []*core.Pod) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, p := range w.pods {
+		if !finished(p.object) {
+			pods = append(pods, p.object)
+		}
+	}
+	slices.SortFunc(pods, func(a, b *core.Pod) int { return cmp.Compare(a.Name, b.Name) })
+	return pods
 }

@@ -23,6 +23,9 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
+// TuningLabel is on a workload that may have trial settings. Its value is the workload's UID, so that a copy is not marked.
+const TuningLabel = "rollprobe/tuning"
+
 // Kinds lists what can be rolled.
 var Kinds = []*Kind{&deployment, &statefulSet, &daemonSet, &deploymentConfig, &argoRollout}
 
@@ -51,6 +54,10 @@ type State struct {
 	recording.Status
 	// Identity changes when a rollout is asked for.
 	Identity string
+	// PodTemplate is the same for two states that make the same pods.
+	PodTemplate string
+	// Tuned is set while the workload has the TuningLabel.
+	Tuned bool
 	// Hold says what keeps a change from rolling, and the way out. Release changes when that does.
 	Hold, Release string
 	Paused        bool
@@ -176,9 +183,14 @@ func (k *Kind) State(of *unstructured.Unstructured) State {
 	state.MinReady = time.Duration(o.number("spec", "minReadySeconds")) * time.Second
 	state.Complete = state.Updated >= state.Desired && state.Available >= state.Desired &&
 		o.number("status", "replicas") <= state.Updated
-	for _, container := range Template(of).Spec.Containers {
+	spec := Template(of).Spec
+	for _, container := range spec.Containers {
 		state.Images = append(state.Images, container.Image)
 	}
+	for _, container := range slices.Concat(spec.Containers, spec.InitContainers) {
+		state.Containers = append(state.Containers, container.Name)
+	}
+	state.Tuned = of.GetUID() != "" && of.GetLabels()[TuningLabel] == string(of.GetUID())
 	if state.Paused = o.text("spec", "paused") == "true"; state.Paused {
 		state.Hold, state.Release = "is paused: resume it first, or pass the resuming command to --exec", "paused"
 	}
@@ -190,6 +202,9 @@ func (k *Kind) State(of *unstructured.Unstructured) State {
 		state.Message, state.GaveUp = cmp.Or(state.Message, progress.text("message")), true
 	}
 	k.read(o, &state)
+	if state.PodTemplate = string(template); len(spec.Containers) == 0 {
+		state.PodTemplate = state.Identity // the template is another object's
+	}
 
 	if o.text("status", "observedGeneration") != o.text("metadata", "generation") {
 		// The status is still about an earlier spec.

@@ -134,6 +134,7 @@ func Diagnose(run *timeline.Run) ([]Drop, []Finding) {
 		if finding := byCause[c]; finding != nil {
 			finding.Pods = podsOf(finding.Drops)
 			c.advise(in, finding)
+			in.leaveOutInjected(finding)
 			findings = append(findings, *finding)
 		}
 	}
@@ -169,6 +170,9 @@ func (in *inquiry) explain(drop *Drop) *cause {
 		}
 	}
 	for _, c := range causes {
+		if in.followsDeletion(drop) {
+			break
+		}
 		if c.inRun != nil {
 			weigh(c.inRun(in, drop), match{c, nil})
 		}

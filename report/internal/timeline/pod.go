@@ -59,14 +59,16 @@ type Pod struct {
 
 	connects map[int][]Check
 	// served is connects[Spec.Port], which is looked up for each drop and suspect.
-	served    []Check
-	Answers   []Check
-	liveness  []time.Duration
-	last      recording.Pod
-	firstUp   Span
-	killed    bool
-	wasReady  bool
-	addresses []string
+	served   []Check
+	Answers  []Check
+	liveness []time.Duration
+	last     recording.Pod
+	firstUp  Span
+	killed   bool
+	wasReady bool
+	// firstReady is the earliest that it may have become ready, or Never.
+	firstReady time.Duration
+	addresses  []string
 	// routedAtStart is set when its endpoint was ready before the recording began.
 	routedAtStart bool
 }
@@ -106,7 +108,8 @@ func (r *Run) podFor(fact recording.Fact) *Pod {
 		pod = &Pod{
 			UID: fact.Pod.UID, Name: fact.Pod.Name, Created: fact.At, New: !fact.Initial && fact.At >= r.Trigger,
 			Accepting: never, Deleted: never, Signalled: never, SignalAt: Never, Stopped: never, Exited: never, Gone: Never,
-			Exits: map[string]recording.Exit{}, connects: map[int][]Check{}, last: *fact.Pod,
+			firstReady: Never,
+			Exits:      map[string]recording.Exit{}, connects: map[int][]Check{}, last: *fact.Pod,
 		}
 		r.Pods, r.byUID[pod.UID] = append(r.Pods, pod), pod
 		r.byName[pod.Name] = append(r.byName[pod.Name], pod)
@@ -125,6 +128,9 @@ func (p *Pod) update(r *Run, at time.Duration, now recording.Pod) {
 	}
 	p.Revision, p.Node, p.wasReady = cmp.Or(now.Revision, p.Revision), cmp.Or(now.Node, p.Node), p.wasReady || now.Ready
 	seen := r.seenAt(at)
+	if now.Ready {
+		p.firstReady = min(p.firstReady, seen.From)
+	}
 	if (now.Deleting || now.Gone) && !p.Deleted.Happened() {
 		p.Deleted, p.Grace = seen, now.Grace
 	}

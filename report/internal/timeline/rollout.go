@@ -68,6 +68,9 @@ func (r *Run) readEndpoints(facts []recording.Fact) {
 		if ready[uid] = now; !now {
 			delete(ready, uid)
 		}
+		if r.byUID[uid] == nil && (fact.At < r.Trigger || fact.Initial) {
+			r.Foreign += map[bool]int{true: 1, false: -1}[now]
+		}
 		if last := len(r.Ready) - 1; last >= 0 && r.Ready[last].At == fact.At {
 			r.Ready = r.Ready[:last]
 		}

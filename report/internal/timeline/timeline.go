@@ -87,10 +87,17 @@ type Run struct {
 	Events       []recording.Fact
 	Notes        []string
 	Senders      map[int]recording.Sender
+	// Counters is nil if the pods' counters were not asked for.
+	Counters *recording.Counters
+	// Foreign counts the ready endpoints at the trigger that are not the workload's pods.
+	Foreign int
+	// Deletion is the fact of the deletion that ended the run, or nil.
+	Deletion *recording.Fact
 	// Slack is how far apart two sightings of one moment may be.
 	Slack time.Duration
 
 	Traffic
+	Answers
 
 	byUID          map[string]*Pod
 	byName, byPeer map[string][]*Pod
@@ -111,6 +118,7 @@ func Build(rec *recording.Recording) (*Run, error) {
 		pod.conclude(r)
 	}
 	r.dividePhases()
+	r.findPodless()
 	return r, r.readTraffic(rec)
 }
 
@@ -164,14 +172,22 @@ func (r *Run) readRun(facts []recording.Fact) {
 			r.EarlierStops = r.EarlierStops || fact.Event.Reason == "Killing"
 		case fact.Event != nil:
 			r.Events = append(r.Events, fact)
+		case fact.Counters != nil:
+			r.Counters = fact.Counters
+		case fact.Deleted != nil:
+			r.Deletion = cmp.Or(r.Deletion, &fact)
 		case fact.Sender != nil:
 			known, more := r.Senders[fact.Sender.Index], fact.Sender
 			r.Senders[more.Index] = recording.Sender{
 				Index: more.Index, Node: cmp.Or(more.Node, known.Node), Software: cmp.Or(more.Software, known.Software),
-				ClockError: max(more.ClockError, known.ClockError),
+				ClockError: max(more.ClockError, known.ClockError), Redirect: cmp.Or(known.Redirect, more.Redirect),
 			}
 			clockError = max(clockError, min(more.ClockError, time.Minute))
 		}
+	}
+	// A run goes on if the user's command makes again what it has deleted.
+	if r.End.Abort != recording.TargetDeleted && r.End.Abort != recording.Disturbed {
+		r.Deletion = nil
 	}
 	r.Slack = 5*time.Millisecond + clockError
 	r.Blind = merge(r.Blind)

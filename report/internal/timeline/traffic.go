@@ -127,6 +127,7 @@ func (r *Run) count(request *recording.Request, drops *dropList) {
 		drops.add(request, pod)
 		return
 	}
+	r.countAnswer(request, pod)
 	sums.OK++
 	sums.Latency += request.End - request.Due
 	t.slowest[slot] = max(t.slowest[slot], request.End-request.Due)

@@ -1,4 +1,4 @@
-package agent
+package cluster
 
 import (
 	"context"
@@ -14,17 +14,17 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 )
 
-// exec runs a command in an agent's pod, as kubectl exec does.
-func (a *Agents) exec(ctx context.Context, pod string, in io.Reader, out io.Writer, command ...string) error {
-	address := a.client.CoreV1().RESTClient().Post().Namespace(a.client.Namespace).Resource("pods").Name(pod).
+// Exec runs a command in a container, as kubectl exec does.
+func (c *Client) Exec(ctx context.Context, pod, container string, in io.Reader, out io.Writer, command ...string) error {
+	address := c.CoreV1().RESTClient().Post().Namespace(c.Namespace).Resource("pods").Name(pod).
 		SubResource("exec").VersionedParams(&core.PodExecOptions{
 		Container: container, Command: command, Stdin: in != nil, Stdout: true, Stderr: true,
 	}, scheme.ParameterCodec).URL()
-	websocket, err := remotecommand.NewWebSocketExecutor(a.client.Config, http.MethodGet, address.String())
+	websocket, err := remotecommand.NewWebSocketExecutor(c.Config, http.MethodGet, address.String())
 	if err != nil {
 		return err
 	}
-	spdy, err := remotecommand.NewSPDYExecutor(a.client.Config, http.MethodPost, address)
+	spdy, err := remotecommand.NewSPDYExecutor(c.Config, http.MethodPost, address)
 	if err != nil {
 		return err
 	}

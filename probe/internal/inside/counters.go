@@ -1,0 +1,175 @@
+package inside
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	core "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/rollprobe/rollprobe/probe/internal/cluster"
+	"github.com/rollprobe/rollprobe/probe/internal/redact"
+	"github.com/rollprobe/rollprobe/probe/internal/workload"
+	"github.com/rollprobe/rollprobe/probe/recording"
+)
+
+const (
+	// mostPods bounds the streams that the API server is asked to hold.
+	mostPods = 32
+	// These bound what a pod that does not answer can add to a run.
+	openLimit  = 3 * time.Second
+	readLimit  = time.Second
+	closeLimit = 500 * time.Millisecond
+)
+
+// Counters reads how many TCP segments a set of pods has received.
+type Counters struct {
+	pods []*podCounter
+	// total counts the workload's pods, and problem says why one of them is not read.
+	total   int
+	problem string
+	// times has the middle of each reading.
+	times []time.Time
+}
+
+type podCounter struct {
+	*counter
+	pod    *core.Pod
+	counts []uint64
+	err    error
+}
+
+// Open starts a shell in each pod that has one. Call Close.
+func Open(ctx context.Context, client *cluster.Client, pods []*core.Pod) *Counters {
+	c := &Counters{total: len(pods)}
+	if len(pods) > mostPods {
+		pods, c.problem = pods[:mostPods], fmt.Sprintf("only %d pods are read", mostPods)
+	}
+	for _, pod := range pods {
+		c.pods = append(c.pods, &podCounter{pod: pod})
+	}
+	c.each(ctx, openLimit, func(ctx context.Context, p *podCounter) error { return p.open(ctx, client) })
+	return c
+}
+
+// open tries each container, as they share the pod's network and any one may have a shell.
+func (p *podCounter) open(ctx context.Context, client *cluster.Client) error {
+	if p.pod.Spec.HostNetwork {
+		return errors.New("it shares its node's network")
+	}
+	err := errors.New("it is not ready")
+	for _, status := range slices.Concat(p.pod.Status.ContainerStatuses, p.pod.Status.InitContainerStatuses) {
+		// A pod that is not ready gets the prober's own checks, which would pass for load.
+		if status.State.Running == nil || !isReady(p.pod) || ctx.Err() != nil {
+			continue
+		}
+		shell := startCounter(ctx, func(ctx context.Context, in io.Reader, out io.Writer, command ...string) error {
+			return client.Exec(ctx, p.pod.Name, status.Name, in, out, command...)
+		})
+		if _, err = shell.read(ctx); err == nil {
+			p.counter = shell
+			return nil
+		}
+		shell.close()
+	}
+	if strings.Contains(err.Error(), "not found in $PATH") {
+		return errors.New("it has no shell")
+	}
+	return err
+}
+
+func isReady(pod *core.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c core.PodCondition) bool {
+		return c.Type == core.PodReady && c.Status == core.ConditionTrue
+	})
+}
+
+// each does something in all pods at once, and gives up those in which it fails.
+func (c *Counters) each(ctx context.Context, limit time.Duration, do func(context.Context, *podCounter) error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	var all sync.WaitGroup
+	for _, p := range c.working() {
+		all.Go(func() { p.err = do(ctx, p) })
+	}
+	all.Wait()
+}
+
+func (c *Counters) working() []*podCounter {
+	return slices.DeleteFunc(slices.Clone(c.pods), func(p *podCounter) bool { return p.err != nil })
+}
+
+// Read takes a reading of every pod. It reports whether any pod is still being read.
+func (c *Counters) Read(ctx context.Context) bool {
+	began := time.Now()
+	c.each(ctx, readLimit, func(ctx context.Context, p *podCounter) error {
+		count, err := p.read(ctx)
+		switch p.counts = append(p.counts, count); {
+		case err != nil:
+			return err
+		case count == 0 && p.pod.Spec.RuntimeClassName != nil:
+			return errors.New("its sandbox may keep no TCP counters")
+		case count < p.counts[0]/2:
+			return errors.New("its counters began again")
+		}
+		return nil
+	})
+	c.times = append(c.times, began.Add(time.Since(began)/2))
+	return len(c.working()) > 0
+}
+
+// Readings counts those taken so far.
+func (c *Counters) Readings() int { return len(c.times) }
+
+// rates gives the segments a second between each two readings, from one up to before another.
+func (c *Counters) rates(from, to int) (rates []float64) {
+	for i := from + 1; i < to; i++ {
+		var segments float64
+		for _, p := range c.working() {
+			segments += float64(p.counts[i]) - float64(p.counts[i-1])
+		}
+		rates = append(rates, math.Round(10*max(0, segments)/c.times[i].Sub(c.times[i-1]).Seconds())/10)
+	}
+	return rates
+}
+
+// Close ends the shells.
+func (c *Counters) Close() {
+	var all sync.WaitGroup
+	for _, p := range c.pods {
+		if p.counter != nil {
+			all.Go(p.close)
+		}
+	}
+	all.Wait()
+}
+
+// Sum gives what the readings come to, when the first atRest were taken before the load and good answers came during the others.
+func (c *Counters) Sum(atRest int, answers float64) Sum {
+	s := Sum{Counters: recording.Counters{
+		Pods: c.total, Read: len(c.working()), Rest: c.rates(0, atRest), Load: c.rates(atRest, len(c.times)), Problem: c.problem,
+	}}
+	if len(s.Load) > 0 {
+		s.length = c.times[len(c.times)-1].Sub(c.times[atRest])
+		s.Answers = math.Round(10*answers/s.length.Seconds()) / 10
+	}
+	for _, p := range c.pods {
+		if p.err != nil {
+			s.Problem = cmp.Or(s.Problem, redact.Text(p.pod.Name+": "+p.err.Error()))
+			continue
+		}
+		for _, container := range workload.DescribePod(&p.pod.Spec, intstr.IntOrString{}).Containers {
+			s.addProbe(container.Readiness)
+			s.addProbe(container.Liveness)
+		}
+	}
+	return s
+}

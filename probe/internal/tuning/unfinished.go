@@ -1,0 +1,60 @@
+package tuning
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/rollprobe/rollprobe/probe/internal/ownership"
+	"github.com/rollprobe/rollprobe/probe/internal/workload"
+)
+
+// Mark labels the workload until Forget, so that whoever may read it can tell that it is being tuned.
+func (l *Loan) Mark(ctx context.Context) error { return l.label(ctx, l.record.Workload) }
+
+// label takes nil to remove it.
+func (l *Loan) label(ctx context.Context, value any) error {
+	w := l.workload
+	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"labels": map[string]any{workload.TuningLabel: value}}})
+	if err != nil {
+		return err
+	}
+	if _, err = w.API().Patch(ctx, w.Name, types.MergePatchType, patch, meta.PatchOptions{FieldManager: ownership.Manager}); err != nil {
+		return w.Client.Explain("patch "+w.String(), err)
+	}
+	return ownership.Return(ctx, w.API(), w.Name, l.record.Owners)
+}
+
+// Unfinished reports whether a tuning of w is running or was killed. The first release set no label, so its record counts too.
+func Unfinished(ctx context.Context, w *workload.Workload) bool {
+	if w.Kind.State(w.Object).Tuned {
+		return true
+	}
+	_, err := Resume(ctx, w)
+	return err == nil
+}
+
+// Warning says that w is Unfinished, and the way out.
+func Warning(w *workload.Workload) string {
+	return fmt.Sprintf("a tuning of %s is running, or was killed and left trial settings: wait for it, or run: %s", w, RestoreCommand(w))
+}
+
+var plainWord = regexp.MustCompile(`^[\w@:./-]+$`)
+
+// RestoreCommand is the shell command that puts w back.
+func RestoreCommand(w *workload.Workload) string {
+	command := fmt.Sprintf("rollprobe tune %s --restore -n %s", w, w.Client.Namespace)
+	switch name := w.Client.Context; {
+	case name == "":
+		return command
+	case plainWord.MatchString(name):
+		return command + " --context " + name
+	default:
+		return command + " --context '" + strings.ReplaceAll(name, "'", `'\''`) + "'"
+	}
+}

@@ -1,0 +1,68 @@
+package watch
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	core "k8s.io/api/core/v1"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
+)
+
+const (
+	guardEvery = 500 * time.Millisecond
+	// deliveryTime is how long a watch may take to bring a change.
+	deliveryTime = 100 * time.Millisecond
+)
+
+// GuardServices notices the deletion of the Services on the route, until Stop. It polls, as a run's role
+// need not allow watching them.
+func (w *Watcher) GuardServices() {
+	ctx, stopGuards := context.WithCancel(context.Background())
+	stopStreams := w.stop
+	w.stop = func() { stopGuards(); stopStreams() }
+	for _, service := range w.route.OnTheWay() {
+		w.running.Go(func() { w.guard(ctx, service) })
+	}
+}
+
+func (w *Watcher) guard(ctx context.Context, service *core.Service) {
+	api := w.workload.Client.CoreV1().Services(service.Namespace)
+	isIt := func(other core.Service) bool { return other.UID == service.UID && other.DeletionTimestamp == nil }
+	for seen := w.epoch; ; {
+		asked := time.Now()
+		listing, cancel := context.WithTimeout(ctx, watchLength)
+		list, err := api.List(listing, meta.ListOptions{FieldSelector: "metadata.name=" + service.Name})
+		cancel()
+		switch {
+		case err != nil: // the streams tell of an outage
+		case slices.ContainsFunc(list.Items, isIt):
+			seen = asked
+		default:
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.deletedServices = append(slices.Clone(w.deletedServices), service.Name)
+			w.noteDeleted("service/"+service.Name, seen)
+			return
+		}
+		select {
+		case <-time.After(guardEvery):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// lastSeen is the latest time at which a stream is known to have been current.
+func (w *Watcher) lastSeen(resource string) time.Time {
+	if gap, blind := w.gaps[resource]; blind {
+		return w.epoch.Add(gap.From)
+	}
+	return time.Now().Add(-deliveryTime)
+}
+
+func (w *Watcher) noteDeleted(object string, lastSeen time.Time) {
+	w.record(recording.Fact{At: max(0, lastSeen.Sub(w.epoch)), Deleted: &recording.Deleted{Object: object}})
+}

@@ -1,0 +1,137 @@
+// Package reach weighs the evidence that a run's good answers came from the workload's pods.
+package reach
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
+	"github.com/rollprobe/rollprobe/report/internal/timeline"
+	"github.com/rollprobe/rollprobe/report/internal/words"
+)
+
+// The states of reach.
+const (
+	Shown   = "shown"
+	Assumed = "assumed"
+	Refuted = "refuted"
+)
+
+// fewestAnswers keeps one mistimed answer from deciding anything.
+const fewestAnswers = 3
+
+// Judge gives the state, and the evidence in words. What speaks against reach comes first: an answer
+// can name a pod and come from a cache, and load that reached the pods at rest can miss them later.
+func Judge(run *timeline.Run) (state, evidence string) {
+	odd := findOddAnswers(run)
+	switch {
+	case run.End.Abort == recording.LoadMissedPods:
+		return Refuted, describeMiss(run)
+	case run.Podless >= fewestAnswers:
+		return Refuted, fmt.Sprintf("%s came while service/%s was empty and no pod was serving, so something else gave them. %s",
+			words.Count(run.Podless, "good answer"), run.Workload.Service, cmp.Or(redirectAdvice(run), fallbackAdvice))
+	case odd.foreign:
+		return Refuted, odd.String() + " " + fallbackAdvice
+	case odd.count > 0:
+		return Assumed, odd.String() + " If they are a proxy's fallback page, they hide drops: --expect-body would count them."
+	}
+	if evidence := findProof(run); evidence != "" {
+		return Shown, evidence
+	}
+	return Assumed, describeDoubt(run)
+}
+
+const fallbackAdvice = "If that is a proxy's fallback page or cache, pass --expect-body with text that only the application sends, " +
+	"or a --path that is not cached. Otherwise check --url and --service."
+
+func findProof(run *timeline.Run) string {
+	routed := slices.ContainsFunc(run.Pods, func(pod *timeline.Pod) bool { return len(pod.Routed) > 0 })
+	switch {
+	case run.Total.Sent == run.Total.Dropped:
+		return ""
+	case run.ByAddress > 0:
+		return "The connections of " + words.Count(run.ByAddress, "good answer") + " are known to have ended at its pods."
+	case run.ByName > 0:
+		return words.Count(run.ByName, "good answer") + " named its pods in the pod header."
+	case roseWithLoad(run.Counters):
+		return fmt.Sprintf("Its pods received %.0f TCP segments a second under load, and %.0f at rest.", mean(run.Counters.Load), mean(run.Counters.Rest))
+	case run.Load.Route == recording.Direct && routed && (run.Foreign == 0 || len(run.Load.Limits) == 0):
+		return "Load went to " + cmp.Or(run.Load.Via, "its Service") + ", whose endpoints are its pods."
+	}
+	return ""
+}
+
+// roseWithLoad wants a tenth of a segment for each answer, where one request alone is 1 to 6, so that a share of the
+// load is enough. On busy pods the rise must also be a quarter of the rest, which other traffic seldom does by chance.
+func roseWithLoad(c *recording.Counters) bool {
+	if c == nil || len(c.Load) < 2 || len(c.Rest) < 2 || c.Answers == 0 {
+		return false
+	}
+	low := slices.Sorted(slices.Values(c.Load))[len(c.Load)/4]
+	return low-c.RestHigh() >= max(c.Answers/10, c.RestHigh()/4, 1)
+}
+
+func mean(rates []float64) (mean float64) {
+	for _, rate := range rates {
+		mean += rate / float64(len(rates))
+	}
+	return mean
+}
+
+func describeMiss(run *timeline.Run) string {
+	c := cmp.Or(run.Counters, &recording.Counters{})
+	return fmt.Sprintf("While %.0f good answers came a second, its pods received %.0f TCP segments a second, and %.0f at rest. %s",
+		c.Answers, mean(c.Load), mean(c.Rest), cmp.Or(redirectAdvice(run),
+			"Something else answers, such as another server, a static page or a cache: check --url, --service, --host and --path. "+
+				"If the pods are to get traffic only later, pass --witness off."))
+}
+
+func describeDoubt(run *timeline.Run) string {
+	why := "The pods' counters were not read."
+	switch c := run.Counters; {
+	case run.Total.Sent == run.Total.Dropped:
+		return "No answer was good."
+	case c == nil:
+	case c.Read == 0 && c.Problem != "":
+		why = "The pods' counters were not read: " + c.Problem + "."
+	case len(c.Load) < 2:
+		why = "The rollout began before the pods' counters had been read."
+	case c.Read < c.Pods:
+		why = fmt.Sprintf("The counters of only %d of %d pods were read (%s).", c.Read, c.Pods, c.Problem)
+	default:
+		why = fmt.Sprintf("The pods received %.0f TCP segments a second at rest and %.0f under load, which settles nothing: raise --rate.",
+			mean(c.Rest), mean(c.Load))
+	}
+	return why + " " + cmp.Or(redirectAdvice(run), "If the application names its pod in a header, --pod-header would show it.")
+}
+
+// redirectAdvice is empty unless most good answers were redirects.
+func redirectAdvice(run *timeline.Run) string {
+	var location string
+	for _, index := range slices.Sorted(maps.Keys(run.Senders)) {
+		location = cmp.Or(location, run.Senders[index].Redirect)
+	}
+	to, err := url.Parse(location)
+	if 2*run.Redirects <= run.Total.Sent-run.Total.Dropped || location == "" || err != nil || len(run.Load.Targets) == 0 {
+		return ""
+	}
+	flag := "--url " + location
+	if from, err := url.Parse(run.Load.Targets[0].URL); err == nil && from.Scheme == to.Scheme && from.Host == to.Host {
+		flag = "--path " + to.RequestURI()
+	}
+	return fmt.Sprintf("The answers were redirects (%d) to %s, which load does not follow by itself: to follow them, pass %s.",
+		run.RedirectStatus, location, flag)
+}
+
+// Limits says where the load could reach only some pods, or did not take the users' path.
+func Limits(run *timeline.Run) []string {
+	limits := slices.Clone(run.Load.Limits)
+	if run.Foreign > 0 {
+		limits = append(limits, fmt.Sprintf("service/%s also has %s of other workloads, which took a share of the load.",
+			run.Workload.Service, words.Count(run.Foreign, "ready endpoint")))
+	}
+	return limits
+}
