@@ -3,6 +3,7 @@ package clustertest
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -13,7 +14,8 @@ import (
 )
 
 func (s site) leftovers() string {
-	return s.kubectl("get", "pods,jobs,leases,configmaps", "-l", "app.kubernetes.io/managed-by=rollprobe", "-o", "name")
+	return s.kubectl("get", "pods,jobs,leases,configmaps", "-l", "app.kubernetes.io/managed-by=rollprobe", "-o", "name") +
+		s.kubectl("get", "deployments", "-l", "rollprobe/tuning", "-o", "name")
 }
 
 func (s site) wantNothingLeft() {
@@ -45,9 +47,11 @@ func TestWellBehavedServerFromOutsideInARestrictedNamespace(t *testing.T) {
 	s.kubectl("create", "serviceaccount", "mesh")
 	s.apply(must(t, "", binary, "manifests", "rbac", "deploy/web", "-n", s.namespace, "--from", "cluster"))
 	p := s.runOutside("deploy/web", "--as", "system:serviceaccount:"+s.namespace+":rollprobe", "--agent-label", "team=shop",
-		"--agent-annotation", "mesh=off", "--agent-toleration", "spot:NoSchedule", "--agent-service-account", "mesh", "--agent-pull-secret", "mirror")
+		"--agent-annotation", "mesh=off", "--agent-toleration", "spot:NoSchedule", "--agent-service-account", "mesh", "--agent-pull-secret", "mirror",
+		"--agent-requests", "cpu=70m", "--agent-limits", "cpu=2,memory=100Mi")
 	p.await("baseline")
-	wantText(t, s.kubectl("get", "pods", "-l", "team=shop", "-o", "yaml"), `mesh: "off"`, "key: spot", "serviceAccountName: mesh", "name: mirror", "requests:")
+	wantText(t, s.kubectl("get", "pods", "-l", "team=shop", "-o", "yaml"), `mesh: "off"`, "key: spot", "serviceAccountName: mesh", "name: mirror",
+		"cpu: 70m", `cpu: "2"`, "memory: 100Mi", "key: kubernetes.io/arch", "- "+runtime.GOARCH)
 	if r := p.passes(3); r.Load.From != "cluster" || len(r.Notes) > 0 {
 		t.Errorf("from = %s with notes %q, want cluster and none", r.Load.From, r.Notes)
 	}
@@ -104,13 +108,25 @@ func TestAgentThatCannotStartSaysWhy(t *testing.T) {
 	t.Parallel()
 	s := goServer(t, oneReplica)
 	s.runOutside("deploy/web", "--agent-image", missingImage).refuses("ImagePull", "--agent-image")
-	s.runOutside("deploy/web", "--agent-node-selector", "disk=none").refuses("no node takes it")
+	s.runOutside("deploy/web", "--agent-node-selector", "disk=none", "--agent-start-timeout", "3s").refuses("no node takes it", "--agent-start-timeout")
 	s.runOutside("deploy/web", "--agent-service-account", "nobody").refuses("refused", "nobody")
 	s.runOutside("deploy/web", "--agent-label", "app=web").refuses("service/web would send traffic to the agent")
 	s.runOutside("deploy/web", "--agent-binary", app("go-server")).refuses("not a Linux program")
 	if s.wantNothingLeft(); s.field("deploy/web", ".metadata.generation") != "1" {
 		t.Error("the workload was changed")
 	}
+}
+
+func TestAgentWaitsForANode(t *testing.T) {
+	t.Parallel()
+	s := goServer(t, oneReplica)
+	p := s.runOutside("deploy/web", "--agent-node-selector", s.namespace+"=here")
+	p.await("no node takes the agent yet")
+	// An autoscaler takes minutes. This is longer than a scheduler's own delays.
+	time.Sleep(8 * time.Second)
+	s.kubectl("label", "node", "node2", s.namespace+"=here")
+	defer s.kubectl("label", "node", "node2", s.namespace+"-")
+	p.passes(1)
 }
 
 func TestMissingOptionalPermissionsAreNoted(t *testing.T) {

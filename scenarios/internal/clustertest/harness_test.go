@@ -203,7 +203,8 @@ func gist(output string) string {
 	if json.Unmarshal([]byte(output), &r) != nil || r.Requests.Sent == 0 {
 		return output[:min(len(output), 6000)]
 	}
-	return fmt.Sprintf("bursts: %+v\nfindings: %+v\nnotes: %q\n%s: %s", r.Bursts[:min(len(r.Bursts), 10)], r.Findings, r.Notes, r.Verdict, r.Summary)
+	return fmt.Sprintf("bursts: %+v\nfindings: %+v\nnotes: %q\nreach: %+v\n%s: %s",
+		r.Bursts[:min(len(r.Bursts), 10)], r.Findings, r.Notes, r.Reach, r.Verdict, r.Summary)
 }
 
 func (s site) runArguments(args ...string) []string {
@@ -279,6 +280,15 @@ func decode[T any](t *testing.T, text string) *T {
 		t.Fatalf("%v in %q", err, text)
 	}
 	return value
+}
+
+func encode(t *testing.T, value any) string {
+	t.Helper()
+	text, err := json.Marshal(value)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
 }
 
 // gives checks the verdict, the exit code and the totals.

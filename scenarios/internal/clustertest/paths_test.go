@@ -10,6 +10,7 @@ import (
 	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rollprobe/rollprobe/probe/recording"
 	"github.com/rollprobe/rollprobe/report"
 )
 
@@ -55,6 +56,21 @@ func TestOtherWaysToAService(t *testing.T) {
 		s.runOutside(append(flags, "--service", "web", "--ip-family", "ipv6")...).refuses("no IPv6 address")
 		wantTiedToStoppingPods(t, s.runOutside(append(flags, "--service", "six")...).failsFor("endpoint-race"), "refused")
 	})
+	t.Run("IPv6 of a dual-stack name", func(t *testing.T) {
+		t.Parallel()
+		s := goServer(t, oneReplica)
+		s.apply(`{apiVersion: v1, kind: Service, metadata: {name: both}, spec: {clusterIP: None, ipFamilyPolicy: RequireDualStack,
+			selector: {app: web}, ports: [{port: 8080}]}}`)
+		recorded := filepath.Join(t.TempDir(), "run.rec")
+		s.runOutside("deploy/web", "--service", "both", "--ip-family", "ipv6", "--record", recorded).passes(1)
+		if err := open(t, recorded).EachRequest(func(r recording.Request) {
+			if !strings.Contains(r.Peer, ":") {
+				t.Fatalf("request %d went to %q, want an IPv6 address", r.Seq, r.Peer)
+			}
+		}); err != nil {
+			t.Fatal(err)
+		}
+	})
 }
 
 // nginx looks the name of its upstream up once, as it starts.
@@ -73,13 +89,20 @@ func TestAProxyPinnedToTheOldPods(t *testing.T) {
 	wantText(t, r.Findings[0].Fix, "Restart the proxy")
 }
 
+// certificateFor returns the files of a self-signed certificate for a subject's alternative name, and of its key.
+func (s site) certificateFor(name string) (certificate, key string) {
+	s.Helper()
+	dir := s.TempDir()
+	certificate, key = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
+	must(s.T, "", "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "1",
+		"-subj", "/CN=lab", "-addext", "subjectAltName="+name, "-out", certificate, "-keyout", key)
+	return certificate, key
+}
+
 func TestThroughTraefik(t *testing.T) {
 	t.Parallel()
 	s := goServer(t, "")
-	dir := t.TempDir()
-	certificate, key := filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
-	must(t, "", "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "1",
-		"-subj", "/CN=shop.test", "-addext", "subjectAltName=DNS:shop.test", "-out", certificate, "-keyout", key)
+	certificate, key := s.certificateFor("DNS:shop.test")
 	s.kubectl("create", "secret", "tls", "shop", "--cert", certificate, "--key", key)
 	s.apply(`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: shop}, spec: {tls: [{hosts: [shop.test], secretName: shop}],
 		rules: [{host: shop.test, http: {paths: [{path: /cart, pathType: Prefix, backend: {service: {name: web, port: {number: 80}}}}]}}]}}`)

@@ -46,6 +46,9 @@ func TestReleaseArchiveAndImage(t *testing.T) {
 		s := goServer(t, abrupt)
 		s.apply(must(t, "", released, "manifests", "rbac", "deploy/web", "-n", s.namespace) +
 			must(t, "", released, "manifests", "job", "deploy/web", "-n", s.namespace, "--rate", "300", "--connections", "new", "-o", "json"))
+		if user := s.field("job/rollprobe", ".spec.template.spec.securityContext.runAsUser"); user != "" {
+			t.Errorf("runAsUser = %s, which OpenShift would refuse", user)
+		}
 		s.kubectl("wait", "--for", "condition=Failed", "job/rollprobe", "--timeout", "3m")
 		log := s.kubectl("logs", "job/rollprobe")
 		start := strings.Index(log, "{\n")

@@ -33,12 +33,9 @@ func TestTriggers(t *testing.T) {
 	t.Run("helm upgrade", func(t *testing.T) {
 		t.Parallel()
 		s := goServer(t, oneReplica)
-		s.kubectl("delete", "-f", app("go-server"))
-		chart := root + "/scenarios/internal/clustertest/testdata/chart"
-		must(t, "", "helm", "install", "shop", chart, "-n", s.namespace, "--wait")
-		s.awaitRoutes()
+		s.installChart()
 		// The command names no namespace: it gets the run's.
-		p := s.run("deploy/shop", "--exec", "helm upgrade shop "+chart+" --wait --set password=hush")
+		p := s.run("deploy/shop", "--exec", "helm upgrade shop "+root+"/"+chart+" --wait --set password=hush")
 		if r := p.passes(2); r.Workload.Trigger != "exec helm" || strings.Contains(p.stdout.String()+p.stderr.String(), "hush") {
 			t.Errorf("trigger = %q, want exec helm with no argument anywhere", r.Workload.Trigger)
 		}
@@ -72,6 +69,8 @@ func TestRefusesBeforeAnythingChanges(t *testing.T) {
 	legacy := write(t, "legacy.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: first}}\n---\n"+
 		strings.Replace(read(t, app("go-server")), "apps/v1", "extensions/v1beta1", 1))
 
+	twoDocuments := write(t, "patch.yaml", "spec: {minReadySeconds: 1}\n---\nspec: {replicas: 2}\n")
+
 	const php = "deploy/php --script /app/index.php "
 	for arguments, texts := range map[string][]string{
 		"deploy/phq":                          {"deployment/phq was not found", "choose from", "php"},
@@ -92,6 +91,8 @@ func TestRefusesBeforeAnythingChanges(t *testing.T) {
 		php + "--patch {spec:{replica:1}}":    {"patch"},
 		php + "--apply " + legacy:             {"extensions/v1beta1", "use apps/v1"},
 		php + "--exec no-such-program":        {"not found"},
+		php + "--patch " + twoDocuments:       {"several documents"},
+		php + "-n a,b":                        {"cannot be a namespace"},
 		php + "--yes=false":                   {"no terminal", "--yes"},
 		php + "--record /proc/run.rec":        {"--record"},
 	} {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -104,10 +105,12 @@ func TestTunePutsTheWorkloadBack(t *testing.T) {
 	s.kubectl("patch", "svc/web", "-p", `{"spec": {"type": "NodePort"}}`)
 	s.awaitRoutes()
 
-	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGHUP} {
+	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP} {
 		interrupted := midTrial()
 		interrupted.stderr.closed.Store(true) // as when the same signal ends a tee
 		interrupted.signal(signal)
+		time.Sleep(50 * time.Millisecond) // timeout(1) sends two as well
+		_ = interrupted.cmd.Process.Signal(signal)
 		interrupted.tunes(report.Inconclusive)
 		check()
 	}
@@ -115,7 +118,16 @@ func TestTunePutsTheWorkloadBack(t *testing.T) {
 	killed := midTrial()
 	s.tune("deploy/web", "--restore").refuses("is being measured by")
 	killed.signal(os.Kill)
-	s.tune("deploy/web").refuses("--restore")
+	restore := "rollprobe tune deployment/web --restore -n " + s.namespace
+	wantText(t, killed.stderr.String(), restore)
+	s.tune("deploy/web").refuses(restore)
+	// This role may not read the ConfigMap.
+	s.apply(must(t, "", binary, "manifests", "rbac", "-n", s.namespace))
+	s.run("deploy/web", "--dry-run", "--as", "system:serviceaccount:"+s.namespace+":rollprobe").refuses(restore)
+	start(t, binary, "suite", "-n", s.namespace, "--yes", write(t, "gate.yaml", "workload: deploy/web")).refuses(restore)
+	_, exporter := s.export("deploy/web")
+	exporter.await(restore)
+	exporter.signal(syscall.SIGTERM)
 	s.tune("deploy/web", "--restore").exits(0)
 	check()
 

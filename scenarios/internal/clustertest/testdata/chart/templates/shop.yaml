@@ -2,7 +2,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {name: shop}
 spec:
-  replicas: 2
+  replicas: {{ .Values.replicas | default 2 }}
   selector:
     matchLabels: {app: shop}
   template:
@@ -11,14 +11,18 @@ spec:
     spec:
       containers:
         - name: web
-          image: lab.local/sample:1
+          image: {{ .Values.image | default "lab.local/sample:1" }}
           env: [{name: PASSWORD, value: {{ .Values.password | default "none" | quote }} }]
           readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}
-          lifecycle: {preStop: {sleep: {seconds: 3}}}
+          {{- with dig "sleep" 3 .Values.AsMap }}
+          lifecycle: {preStop: {sleep: {seconds: {{ . }} }}}
+          {{- end }}
 ---
 apiVersion: v1
 kind: Service
-metadata: {name: shop}
+metadata:
+  name: shop
+  labels: {edition: {{ .Values.edition | default 1 | quote }} }
 spec:
   selector: {app: shop}
   ports: [{port: 80, targetPort: 8080}]

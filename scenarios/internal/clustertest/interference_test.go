@@ -1,0 +1,89 @@
+package clustertest
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rollprobe/rollprobe/report"
+)
+
+// slowRollout leaves time to act in the middle of it.
+const slowRollout = "{spec: {replicas: 2, minReadySeconds: 3}}"
+
+func TestAChangeThatIsUndoneIsNoPass(t *testing.T) {
+	t.Parallel()
+	s := goServer(t, slowRollout)
+	wantUndone := func(p *process, how string) {
+		t.Helper()
+		r := p.gives(report.RolloutFailed)
+		if wantText(t, r.Rollout.Message, "undone", how); r.Reason != "undone" || r.Rollout.State != "failed" {
+			t.Errorf("reason = %s and state = %s, want undone and failed", r.Reason, r.Rollout.State)
+		}
+	}
+	p := s.run("deploy/web")
+	p.await("replace")
+	s.kubectl("rollout", "undo", "deploy/web")
+	wantUndone(p, "rollout undo")
+
+	// As an image trigger does, this puts the image back and leaves the rest of the change.
+	p = s.run("deploy/web", "--patch", containerPatch("web", "image: "+missingImage+", env: [{name: A, value: b}]"))
+	p.await("scale-up")
+	eventually(t, time.Minute, "the change", func() bool { return strings.Contains(s.field("deploy/web", ".spec"), missingImage) })
+	s.kubectl("set", "image", "deploy/web", "web=lab.local/sample:1")
+	wantUndone(p, "lab.local/sample:1")
+}
+
+func TestARunEndsWhenItLosesItsTargetOrItsLease(t *testing.T) {
+	t.Parallel()
+	for object, reason := range map[string]string{
+		"service/web": "target-deleted", "deployment/web": "target-deleted", "lease/rollprobe-deploy-web": "disturbed",
+	} {
+		t.Run(object, func(t *testing.T) {
+			t.Parallel()
+			s := goServer(t, "{spec: {replicas: 2, minReadySeconds: 0}}")
+			// This rollout would take minutes.
+			p := s.run("deploy/web", "--patch", "{spec: {minReadySeconds: 300, template: {metadata: {annotations: {v: two}}}}}")
+			p.await("minReadySeconds")
+			s.kubectl("delete", object)
+			deleted := time.Now()
+			r := p.gives(report.Inconclusive)
+			if wantText(t, r.Summary, object+" was deleted"); r.Reason != reason || time.Since(deleted) > 30*time.Second {
+				t.Errorf("reason = %s after %s, want %s at once", r.Reason, time.Since(deleted), reason)
+			}
+			for _, finding := range r.Findings {
+				wantText(t, finding.Evidence, object+" was deleted")
+			}
+		})
+	}
+}
+
+func TestAStartErrorKeepsTheCommandOut(t *testing.T) {
+	t.Parallel()
+	s := goServer(t, oneReplica)
+	dir := t.TempDir()
+	p := s.run("deploy/web", "--patch", containerPatch("web", `command: ["server --password=hush"]`), "--stall-timeout", "3s",
+		"--record", dir+"/run.rec", "--html", dir+"/run.html")
+	p.gives(report.RolloutFailed)
+	wantText(t, s.kubectl("get", "events"), "hush")
+	facts := encode(t, open(t, dir+"/run.rec").Facts)
+	if wantText(t, facts, "not found in $PATH"); strings.Contains(facts+read(t, dir+"/run.html")+p.stdout.String()+p.stderr.String(), "hush") {
+		t.Errorf("the password is in an output, or in the facts: %s", facts)
+	}
+}
+
+func TestAFullDiskIsFoundBeforeTheRollout(t *testing.T) {
+	t.Parallel()
+	s := goServer(t, oneReplica)
+	check, dir := s.unchanged("deploy/web"), t.TempDir()
+	for _, flag := range []string{"--html", "--json", "--record"} {
+		// The small disk is mounted for this command alone.
+		const script = `mount -t tmpfs -o size=16k none "$0" && echo old >"$0/out" && { "$@"; status=$?; cat "$0/out" >&2; ls -A "$0" >&2; exit $status; }`
+		p := start(t, append([]string{"unshare", "-m", "sh", "-c", script, dir, binary}, s.runArguments("deploy/web", flag, dir+"/out")...)...)
+		p.exits(2)
+		if wantText(t, p.stderr.String(), flag, "no space left"); !strings.HasSuffix(p.stderr.String(), "\nold\nout\n") {
+			t.Errorf("the old file is not all that is left: %s", &p.stderr)
+		}
+	}
+	check()
+}

@@ -1,0 +1,66 @@
+package clustertest
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/rollprobe/rollprobe/report"
+)
+
+const chart = "scenarios/internal/clustertest/testdata/chart"
+
+// installChart replaces the site's application with the chart's deploy/shop.
+func (s site) installChart(flags ...string) {
+	s.Helper()
+	s.kubectl("delete", "-f", app("go-server"))
+	must(s.T, "", append([]string{"helm", "install", "shop", chart, "-n", s.namespace, "--wait"}, flags...)...)
+	s.awaitRoutes()
+}
+
+func TestHelmCanStillChangeWhatRollprobeHasWritten(t *testing.T) {
+	t.Parallel()
+	const sleepFour, hook = "lifecycle: {preStop: {sleep: {seconds: 4}}}", ".spec.template.spec.containers[0].lifecycle.preStop"
+	quick := []string{"deploy/shop", "--from", "local", "--witness", "off", "--baseline-time", "500ms", "--settle-time", "500ms", "--rate", "20"}
+	tune := func(s site, flags ...string) *process {
+		return start(s.T, append(append([]string{binary, "tune", "-n", s.namespace, "--yes", "--try", "preStop=4s"}, quick...), flags...)...)
+	}
+	for name, change := range map[string]func(site){
+		"tune":        func(s site) { tune(s).exits(0) },
+		"tune --keep": func(s site) { tune(s, "--keep").exits(0) },
+		"tune --restore": func(s site) {
+			killed := tune(s)
+			killed.await("rolling the settings in")
+			killed.signal(os.Kill)
+			s.tune("deploy/shop", "--restore").exits(0)
+		},
+		"--patch": func(s site) { s.run(append(quick, "--patch", containerPatch("web", sleepFour))...).passes(1) },
+		"--apply": func(s site) {
+			manifests := must(s.T, "", "helm", "template", chart, "--set", "sleep=4,replicas=1,edition=2")
+			s.run(append(quick, "--apply", write(s.T, "shop.yaml", manifests))...).passes(1)
+		},
+		"--set-image, rolled back": func(s site) {
+			s.run(append(quick, "--set-image", "web="+missingImage, "--stall-timeout", "1s", "--rollback-on-failure")...).gives(report.RolloutFailed)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := goServer(t, oneReplica)
+			s.installChart("--set", "replicas=1")
+			change(s)
+			if managers := s.field("deploy/shop", ".metadata.managedFields[*].manager"); strings.Contains(managers, "rollprobe") {
+				t.Errorf("managers = %s, want no rollprobe", managers)
+			}
+			upgrade := func(sleep int) string {
+				must(t, "", "helm", "upgrade", "shop", chart, "-n", s.namespace, "--server-side=true",
+					"--set", fmt.Sprintf("replicas=1,image=busybox:1.37,edition=3,sleep=%d", sleep))
+				return s.field("deploy/shop", hook)
+			}
+			// Only the owner of a field can remove it.
+			if changed, removed := upgrade(7), upgrade(0); changed != `{"sleep":{"seconds":7}}` || removed != "" {
+				t.Errorf("Helm made the hook %q and then %q, want 7 s and none", changed, removed)
+			}
+		})
+	}
+}

@@ -1,0 +1,145 @@
+package clustertest
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rollprobe/rollprobe/report"
+)
+
+// addFront deploys deploy/nginx before service/web, and returns its URL from outside the cluster.
+func (s site) addFront() string {
+	s.Helper()
+	const locations = `location /redirect { return 301 https://shop.test/cart?token=hush; }
+        location /static { return 200 "<html>We will be back soon. Thank you for your patience.</html>"; }
+        location /fallback { proxy_pass http://web; proxy_connect_timeout 500ms; error_page 502 504 =200 /static; }
+        location / { proxy_pass http://web; }`
+	s.apply(regexp.MustCompile(`(?s)location / \{.*?\}`).ReplaceAllLiteralString(
+		strings.Replace(read(s.T, app("nginx-front")), "image: nginx:stable", "image: nginx:stable\n          "+sleepThree, 1), locations))
+	s.patch("svc/nginx", "{spec: {type: NodePort}}")
+	s.kubectl("rollout", "status", "deploy/nginx")
+	s.awaitRoutes()
+	return "http://10.200.0.11:" + s.field("svc/nginx", ".spec.ports[0].nodePort")
+}
+
+func wantReach(t *testing.T, r *report.Report, state string, evidence ...string) {
+	t.Helper()
+	if wantText(t, r.Reach.Evidence, evidence...); r.Reach.State != state {
+		t.Errorf("reach = %+v, want %s", r.Reach, state)
+	}
+}
+
+// missesPods checks for refuted reach, and that the summary says so with each of texts.
+func (p *process) missesPods(texts ...string) {
+	p.t.Helper()
+	r := p.gives(report.Inconclusive)
+	if wantText(p.t, r.Summary, texts...); r.Reason != "load-missed-pods" || r.Reach.State != "refuted" {
+		p.t.Errorf("reason = %s with reach %+v, want load-missed-pods", r.Reason, r.Reach)
+	}
+}
+
+func TestLoadThatMissesThePodsRollsNothing(t *testing.T) {
+	t.Parallel()
+	s := goServer(t, abrupt)
+	front, check := s.addFront(), s.unchanged("deploy/web")
+	redirected := s.runOutside("deploy/web", "--url", front+"/redirect")
+	redirected.missesPods("redirects (301)", "--url https://shop.test/cart?token=REDACTED")
+	wantText(t, redirected.stderr.String(), "witness", "TCP counters")
+	s.runOutside("deploy/web", "--service", "nginx", "--path", "/static").missesPods("nothing was triggered", "--service")
+	s.run("deploy/web", "--url", front+"/static", "--rate", "30").missesPods("nothing was triggered")
+	// Another healthy server: the front's pods get none of what goes straight to web.
+	s.run("deploy/nginx", "--service", "web").missesPods("deployment/nginx")
+	check()
+	// Only the server's own processes are left in a pod.
+	if processes := s.kubectl("exec", "deploy/web", "--", "ps"); strings.Contains(processes, "left=") {
+		t.Errorf("a shell was left in the pod:\n%s", processes)
+	}
+}
+
+func TestLoadThroughAProxyIsShown(t *testing.T) {
+	t.Parallel()
+	s := goServer(t, "{spec: {replicas: 2}}")
+	front := s.addFront()
+	wantReach(t, s.runOutside("deploy/web", "--url", front+"/fallback", "--require-reach").passes(2), "shown", "TCP segments")
+	// This application redirects by itself.
+	wantReach(t, s.runOutside("deploy/nginx", "--url", front+"/redirect", "--connections", "new").passes(1), "shown", "TCP segments")
+}
+
+func TestReachWithoutTheCounters(t *testing.T) {
+	t.Parallel()
+	s := goServer(t, oneReplica)
+	s.apply(must(t, "", binary, "manifests", "rbac", "deploy/web", "-n", s.namespace))
+	flags := []string{"deploy/web", "--url", s.addFront(), "--as", "system:serviceaccount:" + s.namespace + ":rollprobe"}
+	s.runOutside(append(flags, "--witness", "on")...).refuses("pods/exec", "--witness on")
+
+	r := s.runOutside(flags...).passes(1)
+	wantReach(t, r, "assumed", "no permission to create pods/exec")
+	wantText(t, r.Summary, "assumed, not shown")
+	wantReach(t, s.runOutside(append(flags, "--pod-header", "X-Pod", "--require-reach")...).passes(1), "shown", "pod header")
+
+	s.apply(must(t, "", binary, "manifests", "rbac", "deploy/web", "-n", s.namespace, "--witness", "on"))
+	s.runOutside(append(flags, "--path", "/static")...).missesPods()
+}
+
+func TestBusyPodsAreNotRefuted(t *testing.T) {
+	t.Parallel()
+	s := goServer(t, oneReplica)
+	front := s.addFront()
+	others := start(t, binary, "load", "http://"+s.field("svc/web", ".spec.clusterIP"), "--rate", "300", "--duration", "2m")
+	others.await("sent")
+	if r := s.runOutside("deploy/web", "--url", front, "--rate", "20").passes(1); r.Reach.State == "refuted" {
+		t.Errorf("reach = %+v", r.Reach)
+	}
+}
+
+func TestAFallbackPageIsNoPass(t *testing.T) {
+	t.Parallel()
+	t.Run("while the Service is empty", func(t *testing.T) {
+		t.Parallel()
+		s := goServer(t, `{spec: {replicas: 1, strategy: {type: Recreate, rollingUpdate: null},
+			template: {spec: {containers: [{name: web, args: [-on-signal=exit, -start-delay=5s], lifecycle: null}]}}}}`)
+		s.runOutside("deploy/web", "--url", s.addFront()+"/fallback", "--witness", "off").missesPods("service/web was empty", "--expect-body")
+	})
+	t.Run("for an endpoint race", func(t *testing.T) {
+		t.Parallel()
+		s := goServer(t, abrupt)
+		s.runOutside("deploy/web", "--url", s.addFront()+"/fallback", "--rate", "300").missesPods("unlike every answer", "--expect-body")
+	})
+}
+
+func TestThePlanSaysWhatTheLoadCannotSee(t *testing.T) {
+	t.Parallel()
+	s := goServer(t, oneReplica)
+	for _, c := range []struct{ spec, flags, want string }{
+		{"internalTrafficPolicy: Local", "", "internalTrafficPolicy Local"},
+		{"trafficDistribution: PreferClose", "", "trafficDistribution PreferClose"},
+		{"sessionAffinity: ClientIP", "", "ClientIP affinity"},
+		{"type: NodePort", "--via nodeport", "a node port is routed as internal traffic"},
+		{"externalTrafficPolicy: Local", "--via nodeport --from local", "reaches only that node's pods"},
+		{"type: LoadBalancer", "", "skips the load balancer"},
+	} {
+		arguments := append([]string{"deploy/web", "--dry-run"}, strings.Fields(c.flags)...)
+		if before := s.runOutside(arguments[:2]...).exits(0); strings.Contains(before, c.want) {
+			t.Errorf("%q is said with no %s", c.want, c.spec)
+		}
+		s.patch("svc/web", "{spec: {"+c.spec+"}}")
+		wantText(t, s.runOutside(arguments...).exits(0), c.want)
+	}
+}
+
+func TestInjectedContainers(t *testing.T) {
+	t.Parallel()
+	s := goServer(t, abrupt)
+	s.injectSidecars()
+	s.kubectl("rollout", "restart", "deploy/web")
+	s.kubectl("rollout", "status", "deploy/web")
+	s.awaitRoutes()
+	r := s.runOutside("deploy/web", "--rate", "300", "--connections", "new").failsFor("endpoint-race")
+	if !slices.ContainsFunc(r.Reach.Limits, func(limit string) bool { return strings.Contains(limit, "sidecar mesh was injected into the agent") }) {
+		t.Errorf("limits = %q, want the agent's sidecar", r.Reach.Limits)
+	}
+	wantText(t, r.Findings[0].Fix, "injected into its pods (mesh)")
+	wantText(t, s.kubectl("patch", "deploy/web", "-p", encode(t, r.Findings[0].Patch), "-o", "yaml"), "preStop")
+}
