@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/rollprobe/rollprobe/report/internal/page"
+	"github.com/rollprobe/rollprobe/report/internal/reach"
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
@@ -111,6 +113,11 @@ func NewCase(name string, runs []*Report, expect Expectation, stopped error) Cas
 		if worst := c.worstRun(); c.Verdict != Pass {
 			c.Summary += worst.mainCause()
 		}
+	}
+	// The summary may be another run's, or the baseline's.
+	assumed := slices.ContainsFunc(runs, func(run *Report) bool { return run.Verdict == Pass && run.reachIs(reach.Assumed) })
+	if c.Verdict == Pass && assumed && !strings.Contains(c.Summary, reachAssumed) {
+		c.Summary += " " + reachAssumed
 	}
 	return c
 }

@@ -12,6 +12,7 @@ import (
 func TestNewCase(t *testing.T) {
 	good, race := formatReport(t, fakerun.Run{}), formatReport(t, fakerun.Run{Race: true})
 	cut, stall := formatReport(t, fakerun.Run{Race: true, Cut: true}), formatReport(t, fakerun.Run{Stall: recording.ImagePull})
+	doubted := behindAProxy().analyze(t)
 	type runs = []*report.Report
 	type expect = report.Expectation
 	stopped := errors.New("it was interrupted")
@@ -23,6 +24,8 @@ func TestNewCase(t *testing.T) {
 		says    string
 	}{
 		"all pass":             {runs{good, good}, expect{}, nil, report.Pass, "All 2 runs passed"},
+		"one is in doubt":      {runs{good, doubted}, expect{}, nil, report.Pass, "assumed, not shown"},
+		"doubt and a baseline": {runs{doubted}, expect{Baseline: runs{good}}, nil, report.Pass, "assumed, not shown"},
 		"one fails":            {runs{good, race, good}, expect{}, nil, report.Fail, "1 of 3 runs did not pass"},
 		"names the cause":      {runs{race}, expect{}, nil, report.Fail, "Largest cause: endpoint-race"},
 		"failure over doubt":   {runs{cut, race}, expect{}, nil, report.Fail, "The worst: " + race.Summary},

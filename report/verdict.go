@@ -12,6 +12,8 @@ import (
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
+const reachAssumed = "That the load reached its pods is assumed, not shown."
+
 // judge never passes a run that it could not measure.
 func (r *Report) judge(run *timeline.Run) {
 	r.OverBudget = r.brokenLimits(run)
@@ -50,7 +52,7 @@ func (r *Report) judge(run *timeline.Run) {
 		r.conclude(Inconclusive, "reach-not-shown", "%s%s, but nothing shows that the load reached its pods, as --require-reach asks. %s",
 			capital(drops), r.describeScope(), r.Reach.Evidence)
 	case r.reachIs(reach.Assumed):
-		r.conclude(Pass, "", "%s%s. That the load reached its pods is assumed, not shown.", capital(drops), r.describeScope())
+		r.conclude(Pass, "", "%s%s. %s", capital(drops), r.describeScope(), reachAssumed)
 	default:
 		r.conclude(Pass, "", "%s%s.", capital(drops), r.describeScope())
 	}

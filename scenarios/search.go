@@ -26,6 +26,8 @@ type search struct {
 	// outlast is the longest that a request was seen to need a pod after its deletion, in seconds.
 	outlast float64
 	edited  bool
+	// doubt is why a trial that passed may not have reached the pods.
+	doubt string
 }
 
 // run fills in the result, and returns the settings behind its patch.
@@ -37,6 +39,9 @@ func (s *search) run(tries []candidate) (best candidate) {
 	}
 	if s.result.Verdict == report.Pass || s.result.Remaining != nil {
 		s.result.Patch, _ = s.patch(best.Settings) // it was made before, for its trial
+	}
+	if s.result.Verdict == report.Pass && s.doubt != "" {
+		s.result.Summary += " That the load reached its pods is assumed, not shown. " + s.doubt
 	}
 	return best
 }
@@ -111,6 +116,9 @@ func (s *search) trial(purpose string, c candidate) *report.Report {
 		case run.Verdict != report.Pass && run.Verdict != report.Fail:
 			s.conclude(run.Verdict, "The tuning stopped at trial %d. %s", len(s.result.Trials), run.Summary)
 			return nil
+		}
+		if run.Verdict == report.Pass && run.Reach != nil && run.Reach.State == "assumed" {
+			s.doubt = run.Reach.Evidence
 		}
 		for _, finding := range run.Findings {
 			s.outlast = max(s.outlast, finding.Outlast)

@@ -91,3 +91,14 @@ func TestTriesThatAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestATuningKeepsItsTrialsDoubtOfReach(t *testing.T) {
+	result, _ := searchIn(func(s *search) {
+		s.measure = func(candidate) (*report.Report, error) {
+			return &report.Report{Verdict: report.Pass, Reach: &report.Reach{State: "assumed", Evidence: "No shell."}}, nil
+		}
+	})
+	if result.Verdict != report.Pass || !strings.HasSuffix(result.Summary, "assumed, not shown. No shell.") {
+		t.Errorf("got %s: %s", result.Verdict, result.Summary)
+	}
+}

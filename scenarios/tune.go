@@ -150,7 +150,7 @@ func (t *Tuning) Run(ctx context.Context) (*report.Tuning, error) {
 	result.Rollouts += oneIf(rolled)
 	switch {
 	case err != nil:
-		result.Verdict, result.Left = report.Inconclusive, err.Error()+"."
+		result.Verdict, result.Left = report.Inconclusive, err.Error()
 	case keep:
 		result.Left = result.Workload.String() + " has the patch now: put it into its manifest too."
 	case s.edited:

@@ -35,7 +35,7 @@ var (
 	// startError begins a container runtime's error, which goes on to quote the command or the environment.
 	// The words are containerd's, CRI-O's, Docker's, runc's and crun's.
 	startError = regexp.MustCompile(`(?i)failed to (create|start) container|container create failed|OCI runtime|runc \w+ failed|` +
-		`start(ing)? container process|exec: |executable file`)
+		`start(ing)? container process|exec: \\?"|executable file`)
 	startOutcome = regexp.MustCompile(`(?i)not found in \$PATH|no such file or directory|permission denied|exec format error|` +
 		`(not|is) a directory|read-only file system|operation not permitted|invalid environment variable|OOM-killed`)
 )

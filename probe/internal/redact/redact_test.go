@@ -16,6 +16,7 @@ func TestSecretsAreHidden(t *testing.T) {
 			"Error: the container's command could not be started (not found in $PATH)"},
 		{Text("web-1: CreateContainerError: executable file `/db -p s` not found: No such file or directory"),
 			"web-1: CreateContainerError: the container's command could not be started (No such file or directory)"},
+		{Text("getting credentials: exec: executable aws not found"), "getting credentials: exec: executable aws not found"},
 		{Program("/usr/bin/db\t-p s"), "db"},
 		{Program("PASSWORD=s db"), ""},
 		{Event("Killing", "Stopping container web"), "Stopping container web"},

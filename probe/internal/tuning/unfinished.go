@@ -49,12 +49,23 @@ var plainWord = regexp.MustCompile(`^[\w@:./-]+$`)
 // RestoreCommand is the shell command that puts w back.
 func RestoreCommand(w *workload.Workload) string {
 	command := fmt.Sprintf("rollprobe tune %s --restore -n %s", w, w.Client.Namespace)
-	switch name := w.Client.Context; {
-	case name == "":
-		return command
-	case plainWord.MatchString(name):
-		return command + " --context " + name
-	default:
-		return command + " --context '" + strings.ReplaceAll(name, "'", `'\''`) + "'"
+	if access := w.Client.Kubeconfig.ConfigAccess(); access.IsExplicitFile() {
+		command += " --kubeconfig " + shellWord(access.GetExplicitFile())
 	}
+	if w.Client.Context == "" {
+		return command
+	}
+	command += " --context " + shellWord(w.Client.Context)
+	// Such flags may hold a token, so they are not repeated.
+	if overlay, err := w.Client.Overlay(); err == nil && len(overlay.Clusters) > 0 {
+		command += " # and the flags that chose this cluster and user"
+	}
+	return command
+}
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

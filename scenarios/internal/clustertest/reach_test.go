@@ -143,3 +143,14 @@ func TestInjectedContainers(t *testing.T) {
 	wantText(t, r.Findings[0].Fix, "injected into its pods (mesh)")
 	wantText(t, s.kubectl("patch", "deploy/web", "-p", encode(t, r.Findings[0].Patch), "-o", "yaml"), "preStop")
 }
+
+func TestAPodWithNoShellIsNotRead(t *testing.T) {
+	t.Parallel()
+	s := goServer(t, oneReplica)
+	// The exporter's image has no shell. Load goes elsewhere, and nothing can show that.
+	s.deployExporter("deploy/web", "--rate", "1")
+	r := s.run("deploy/rollprobe-exporter", "--service", "web", "--require-reach").gives(report.Inconclusive)
+	if wantReach(t, r, "assumed", "it has no shell"); r.Reason != "reach-not-shown" {
+		t.Errorf("reason = %s, want reach-not-shown", r.Reason)
+	}
+}
