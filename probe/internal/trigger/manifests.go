@@ -49,34 +49,32 @@ func ReadManifests(path string) ([]*unstructured.Unstructured, error) {
 	return objects, nil
 }
 
-// splitDocuments returns the YAML documents of text, the empty ones too.
-func splitDocuments(text []byte) (documents [][]byte, err error) {
-	for reader := yaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text))); ; {
-		document, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			return documents, nil
-		}
-		if err != nil {
-			return nil, err
-		}
-		// Unmarshal stops after the first value, and so would lose a second JSON object in silence.
+// goesOn reports whether anything follows the first value of text. Unmarshal would pass over that in silence.
+func goesOn(text []byte) bool {
+	values := goyaml.NewDecoder(bytes.NewReader(text))
+	for first := true; ; first = false {
 		var value any
-		if values := goyaml.NewDecoder(bytes.NewReader(document)); values.Decode(&value) == nil && !errors.Is(values.Decode(&value), io.EOF) {
-			return nil, fmt.Errorf("document %d goes on after its end: put a line of --- between objects", len(documents)+1)
+		if err := values.Decode(&value); err != nil || value != nil && !first {
+			return !first && !errors.Is(err, io.EOF)
 		}
-		documents = append(documents, document)
 	}
 }
 
 func decodeManifests(text []byte) ([]*unstructured.Unstructured, error) {
-	documents, err := splitDocuments(text)
-	if err != nil {
-		return nil, err
-	}
 	var objects []*unstructured.Unstructured
-	for i, document := range documents {
+	documents := yaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text)))
+	for number := 1; ; number++ {
+		document, err := documents.Read()
+		if errors.Is(err, io.EOF) {
+			return objects, nil
+		}
 		object := &unstructured.Unstructured{}
-		err := yaml.Unmarshal(document, &object.Object)
+		if err == nil {
+			err = yaml.Unmarshal(document, &object.Object)
+		}
+		if err == nil && goesOn(document) {
+			err = errors.New("it goes on after its end: put a line of --- between objects")
+		}
 		add := func(item runtime.Object) error {
 			object := item.(*unstructured.Unstructured)
 			if object.GetKind() == "" || object.GetAPIVersion() == "" || object.GetName() == "" {
@@ -91,8 +89,7 @@ func decodeManifests(text []byte) ([]*unstructured.Unstructured, error) {
 			err = add(object)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("document %d: %w", i+1, err)
+			return nil, fmt.Errorf("document %d: %w", number, err)
 		}
 	}
-	return objects, nil
 }

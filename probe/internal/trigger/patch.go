@@ -63,21 +63,12 @@ func SetImage(w *workload.Workload, pairs []string) *Change {
 
 // ParsePatch reads YAML or JSON: an object is a strategic merge patch, and a list a JSON patch.
 func ParsePatch(text []byte) (any, error) {
-	documents, err := splitDocuments(text)
-	if err != nil {
-		return nil, fmt.Errorf("the patch must be one YAML or JSON document: %w", err)
-	}
 	var patch any
-	for _, document := range documents {
-		var value any
-		switch err := yaml.UnmarshalStrict(document, &value); {
-		case err != nil:
-			return nil, fmt.Errorf("the patch is neither YAML nor JSON: %w", err)
-		case value != nil && patch != nil:
-			return nil, errors.New("the patch has several documents: merge them into one, or use --apply for whole objects")
-		case value != nil:
-			patch = value
-		}
+	if err := yaml.UnmarshalStrict(text, &patch); err != nil {
+		return nil, fmt.Errorf("the patch is neither YAML nor JSON: %w", err)
+	}
+	if goesOn(text) {
+		return nil, errors.New("the patch has several documents: merge them into one, or use --apply for whole objects")
 	}
 	switch patch.(type) {
 	case map[string]any, []any:
