@@ -43,7 +43,7 @@ func startCounter(ctx context.Context, exec execFunc) *counter {
 	ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	go func() {
 		c.err = cmp.Or(exec(ctx, in, out, "sh", "-c", counterScript), errors.New("its shell ended"))
-		_, _ = in.Close(), out.Close()
+		_, _ = requests.Close(), out.Close()
 		close(c.ended)
 	}()
 	go func() {

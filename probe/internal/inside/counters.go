@@ -24,9 +24,9 @@ import (
 const (
 	// mostPods bounds the streams that the API server is asked to hold.
 	mostPods = 32
-	// These bound what a pod that does not answer can add to a run.
-	openLimit  = 3 * time.Second
-	readLimit  = time.Second
+	// These bound what a pod that does not answer can add to a run. On the busy lab, an exec takes up to 2 s to start.
+	openLimit  = 5 * time.Second
+	readLimit  = 2 * time.Second
 	closeLimit = 500 * time.Millisecond
 )
 

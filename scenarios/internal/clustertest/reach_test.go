@@ -53,7 +53,8 @@ func TestLoadThatMissesThePodsRollsNothing(t *testing.T) {
 	s.run("deploy/nginx", "--service", "web").missesPods("deployment/nginx")
 	check()
 	// Only the server's own processes are left in a pod.
-	if processes := s.kubectl("exec", "deploy/web", "--", "ps"); strings.Contains(processes, "left=") {
+	processes := s.kubectl("exec", "deploy/web", "--", "sh", "-c", `for p in /proc/[0-9]*; do read -r line <$p/cmdline; echo "$line"; done`)
+	if wantText(t, processes, "/bin/sample"); strings.Contains(processes, "left=") {
 		t.Errorf("a shell was left in the pod:\n%s", processes)
 	}
 }
@@ -105,7 +106,7 @@ func TestAFallbackPageIsNoPass(t *testing.T) {
 	t.Run("for an endpoint race", func(t *testing.T) {
 		t.Parallel()
 		s := goServer(t, abrupt)
-		s.runOutside("deploy/web", "--url", s.addFront()+"/fallback", "--rate", "300").missesPods("unlike every answer", "--expect-body")
+		s.runOutside("deploy/web", "--url", s.addFront()+"/fallback", "--rate", "300").missesPods("unlike the usual ones", "--expect-body")
 	})
 }
 
