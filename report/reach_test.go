@@ -55,6 +55,21 @@ func TestReach(t *testing.T) {
 		{"a redirect to a path", func(s *story) { redirected(s, "http://shop/login") }, "assumed", "pass --path /login"},
 		{"the application's own redirect", func(s *story) { redirected(s, "https://shop/"); s.withCounters(20, 700) }, "shown", ""},
 		{"a fallback page", func(s *story) { s.withCounters(20, 700); s.fault = during(0.1, fallback) }, "refuted", "--expect-body"},
+		{"a fallback page for stale routes afterwards too", func(s *story) {
+			s.fault = func(r *recording.Request, pod string, chance float64) {
+				if during(0.3, fallback)(r, pod, chance); r.Due > 12*time.Second && chance < 0.01 {
+					fallback(r)
+				}
+			}
+		}, "refuted", "other headers"},
+		{"a rare answer of the new version", func(s *story) {
+			s.withCounters(20, 700)
+			s.fault = func(r *recording.Request, pod string, chance float64) {
+				if strings.HasPrefix(pod, "new") && chance < 0.03 {
+					fallback(r)
+				}
+			}
+		}, "shown", ""},
 		{"a fallback page that --expect-body allows", func(s *story) {
 			s.withCounters(20, 700)
 			s.fault, s.header.Load.ExpectsBody = during(0.1, fallback), true

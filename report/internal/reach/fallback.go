@@ -17,7 +17,7 @@ const (
 	byChance = 0.001
 )
 
-// oddAnswers are good answers during the rollout that were like neither the old pods' before it nor the new pods' after it.
+// oddAnswers are good answers of the rollout that were like neither the old pods' before it nor the new pods' after it.
 // A proxy that serves a fallback page for a failed request gives those.
 type oddAnswers struct {
 	count      int
@@ -27,40 +27,59 @@ type oddAnswers struct {
 }
 
 func (o oddAnswers) String() string {
-	return fmt.Sprintf("During the rollout, %s were unlike every answer before and after it, with %s.",
+	return fmt.Sprintf("During the rollout, %s were unlike the usual ones before and after it, with %s.",
 		words.Count(o.count, "good answer"), o.difference)
 }
 
-// usual is what one target's answers are like outside the rollout.
-type usual struct {
-	timeline.FormCount
-	statuses, sizes     map[int]bool
-	otherHeaders, named map[bool]bool
+// targetAnswers are the answers to one target.
+type targetAnswers struct {
+	all timeline.FormCount
+	// unnamed counts those with no pod header, and byHeaders all by Form.OtherHeaders.
+	unnamed   timeline.FormCount
+	byHeaders map[bool]timeline.FormCount
+	// statuses and sizes are the usual ones.
+	statuses, sizes map[int]bool
 }
 
-func (u *usual) hasSizeNear(size int) bool {
-	for near := size - sizeSteps; near <= size+sizeSteps; near++ {
-		if u.sizes[near] {
-			return true
+// ofRollout reports whether a kind of answer came with the rollout and went with it. Stale routes may leave a few afterwards.
+func (t *targetAnswers) ofRollout(kind timeline.FormCount) bool {
+	return kind.Before == 0 && 2*kind.After*t.all.During < kind.During*t.all.After
+}
+
+func (t *targetAnswers) hasOddHeaders(form timeline.Form) bool {
+	return t.ofRollout(t.byHeaders[form.OtherHeaders])
+}
+
+func (t *targetAnswers) hasOddContent(form timeline.Form) bool {
+	for size := form.Size - sizeSteps; size <= form.Size+sizeSteps; size++ {
+		if t.sizes[size] {
+			return !t.statuses[form.Status]
 		}
 	}
-	return false
+	return true
 }
 
-func findUsual(forms map[timeline.Form]*timeline.FormCount) map[int]*usual {
-	byTarget := map[int]*usual{}
+func splitByTarget(forms map[timeline.Form]*timeline.FormCount) map[int]*targetAnswers {
+	targets := map[int]*targetAnswers{}
 	for form, count := range forms {
-		u := byTarget[form.Target]
-		if u == nil {
-			u = &usual{statuses: map[int]bool{}, sizes: map[int]bool{}, otherHeaders: map[bool]bool{}, named: map[bool]bool{}}
-			byTarget[form.Target] = u
+		t := targets[form.Target]
+		if t == nil {
+			t = &targetAnswers{byHeaders: map[bool]timeline.FormCount{}, statuses: map[int]bool{}, sizes: map[int]bool{}}
+			targets[form.Target] = t
 		}
-		u.Before, u.During, u.After = u.Before+count.Before, u.During+count.During, u.After+count.After
-		if count.Before+count.After > 0 {
-			u.statuses[form.Status], u.sizes[form.Size], u.otherHeaders[form.OtherHeaders], u.named[form.Named] = true, true, true, true
+		if t.all.Add(*count); !form.Named {
+			t.unnamed.Add(*count)
+		}
+		alike := t.byHeaders[form.OtherHeaders]
+		alike.Add(*count)
+		t.byHeaders[form.OtherHeaders] = alike
+	}
+	for form, count := range forms {
+		if t := targets[form.Target]; count.Before+count.After > 0 && !t.hasOddHeaders(form) {
+			t.statuses[form.Status], t.sizes[form.Size] = true, true
 		}
 	}
-	return byTarget
+	return targets
 }
 
 func findOddAnswers(run *timeline.Run) oddAnswers {
@@ -68,34 +87,46 @@ func findOddAnswers(run *timeline.Run) oddAnswers {
 	if run.Load.ExpectsBody || len(run.Revisions) > 2 {
 		return oddAnswers{}
 	}
-	var unnamed, otherServer, otherContent, during, all int
-	byTarget := findUsual(run.Forms)
+	var unnamed, otherServer, otherContent, all timeline.FormCount
+	targets := splitByTarget(run.Forms)
 	for form, count := range run.Forms {
-		u := byTarget[form.Target]
-		if u.Before < fewestUsual || u.After < fewestUsual {
+		t := targets[form.Target]
+		if t.all.Before < fewestUsual || t.all.After < fewestUsual {
 			continue
 		}
-		during, all = during+count.During, all+count.Before+count.During+count.After
-		switch newContent := !u.statuses[form.Status] || !u.hasSizeNear(form.Size); {
+		switch all.Add(*count); {
 		case form.Named:
-		case !u.named[false]:
-			unnamed += count.During
-		case newContent && !u.otherHeaders[form.OtherHeaders]:
-			otherServer += count.During
-		case newContent:
-			otherContent += count.During
+		case t.ofRollout(t.unnamed):
+			unnamed.Add(*count)
+		case t.hasOddContent(form) && t.hasOddHeaders(form):
+			otherServer.Add(*count)
+		case t.hasOddContent(form):
+			otherContent.Add(*count)
 		}
 	}
-	unlikely := func(count int) bool {
-		return count >= fewestAnswers && math.Pow(float64(during)/float64(all), float64(count)) < byChance
+	// What the old pods never answered says something of the new ones only if they are alike.
+	if run.Workload.Trigger != "restart" {
+		all.Before = 0
 	}
 	switch {
-	case unnamed >= fewestAnswers:
-		return oddAnswers{unnamed, "no pod header", true}
-	case otherServer >= fewestAnswers:
-		return oddAnswers{otherServer, "other headers and another size or status", unlikely(otherServer)}
-	case unlikely(otherContent):
-		return oddAnswers{otherContent, "another size or status", false}
+	case unnamed.During >= fewestAnswers:
+		return oddAnswers{unnamed.During, "no pod header", true}
+	case otherServer.During >= fewestAnswers:
+		return oddAnswers{otherServer.During, "other headers and another size or status", chanceOf(otherServer, all) < byChance}
+	case otherContent.During >= fewestAnswers && chanceOf(otherContent, all) < byChance:
+		return oddAnswers{otherContent.During, "another size or status", false}
 	}
 	return oddAnswers{}
+}
+
+// chanceOf is the binomial probability that so few of the odd answers would fall outside the rollout, were they spread evenly.
+func chanceOf(odd, all timeline.FormCount) (chance float64) {
+	outside := float64(all.Before+all.After) / float64(all.Before+all.During+all.After)
+	total := float64(odd.During + odd.After)
+	logTerm := total * math.Log1p(-outside)
+	for i := range odd.After + 1 {
+		chance += math.Exp(logTerm)
+		logTerm += math.Log((total - float64(i)) / float64(i+1) * outside / (1 - outside))
+	}
+	return chance
 }

@@ -11,6 +11,8 @@ import (
 const (
 	// routeLead is how long before the watch shows an endpoint a proxy may have begun to use it: five times watchDelay.
 	routeLead = 500 * time.Millisecond
+	// routeLag is how long routes commonly outlive an endpoint: kube-proxy's least sync period, and half as much again.
+	routeLag = 1500 * time.Millisecond
 	// mostForms bounds the memory for Forms.
 	mostForms = 1 << 14
 )
@@ -27,6 +29,8 @@ type Answers struct {
 	Forms map[Form]*FormCount
 
 	podless []Span
+	// rerouted is when the last old pod was gone, and routes had had time to drop it.
+	rerouted time.Duration
 }
 
 // Form is what can be told of a good answer with no sight of its content.
@@ -38,12 +42,26 @@ type Form struct {
 	Named, OtherHeaders bool
 }
 
-// FormCount counts answers before the trigger, until the last old pod was gone, and after that.
+// FormCount counts answers before the trigger, until routes had dropped the last old pod, and after that.
 type FormCount struct{ Before, During, After int }
+
+// Add adds other to c.
+func (c *FormCount) Add(other FormCount) {
+	*c = FormCount{c.Before + other.Before, c.During + other.During, c.After + other.After}
+}
+
+func (r *Run) prepareAnswers() {
+	r.Forms, r.rerouted = map[Form]*FormCount{}, r.Settled()
+	for _, pod := range r.Pods {
+		if pod.Old && pod.Deleted.Happened() {
+			r.rerouted = max(r.rerouted, pod.Deleted.To+routeLag)
+		}
+	}
+	r.findPodless()
+}
 
 // findPodless finds the parts of Empty in which no pod can have been serving an earlier connection or a late route.
 func (r *Run) findPodless() {
-	r.Forms = map[Form]*FormCount{}
 	// Without a Service to watch, nothing says which pods the front may use.
 	if r.Workload == nil || r.Workload.Service == "" {
 		return
@@ -105,7 +123,7 @@ func (r *Run) countForm(request *recording.Request) {
 	switch {
 	case request.End < r.Trigger:
 		count.Before++
-	case request.Start < r.Settled():
+	case request.Start < r.rerouted:
 		count.During++
 	default:
 		count.After++

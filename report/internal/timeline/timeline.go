@@ -118,7 +118,7 @@ func Build(rec *recording.Recording) (*Run, error) {
 		pod.conclude(r)
 	}
 	r.dividePhases()
-	r.findPodless()
+	r.prepareAnswers()
 	return r, r.readTraffic(rec)
 }
 
