@@ -28,6 +28,9 @@ func readFolder(dir string, defaults Scenario) ([]*Scenario, error) {
 	}
 	// A request's body, such as {"name": "x"}, may well read as a scenario too.
 	bodies := map[string]bool{}
+	for _, body := range defaults.bodyFiles() {
+		bodies[absolute(body)] = true
+	}
 	for _, file := range files {
 		for _, s := range file.scenarios {
 			for _, body := range s.bodyFiles() {

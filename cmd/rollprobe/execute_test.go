@@ -157,3 +157,11 @@ func TestEveryCommandsHelpHasAnExample(t *testing.T) {
 		}
 	})
 }
+
+func TestSuitePassesOverTheBodyThatAFlagNames(t *testing.T) {
+	body := saveFile(t, "body.json", `{"id": 1}`)
+	if err := os.WriteFile(filepath.Join(filepath.Dir(body), "gate.yaml"), []byte("workload: deploy/web"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	invoke(t, "suite", filepath.Dir(body), "--body", "@"+body, "--dry-run").expect(t, 0, "gate: roll deploy/web")
+}

@@ -30,7 +30,7 @@ rollprobe suite rollouts/ --yes --repeat 3 --baseline baseline.json`),
 		Args:   arguments(1, -1, "scenario files or folders"),
 		PreRun: a.protectCleanUp,
 		RunE: func(command *cobra.Command, paths []string) error {
-			all, err := readScenarios(paths, command.Flags(), overrides.Outputs)
+			all, err := readScenarios(paths, command.Flags(), &overrides)
 			switch {
 			case err != nil:
 				return err
@@ -45,8 +45,11 @@ rollprobe suite rollouts/ --yes --repeat 3 --baseline baseline.json`),
 	return command
 }
 
-func readScenarios(paths []string, flags *pflag.FlagSet, outputs scenarios.Outputs) ([]*scenarios.Scenario, error) {
-	all, err := scenarios.Read(paths...)
+func readScenarios(paths []string, flags *pflag.FlagSet, overrides *scenarios.Scenario) ([]*scenarios.Scenario, error) {
+	// The files that these flags name may be in a folder of scenarios.
+	defaults, outputs := scenarios.Default(), overrides.Outputs
+	defaults.Body, defaults.Targets = overrides.Body, overrides.Targets
+	all, err := scenarios.ReadWith(defaults, paths...)
 	if err != nil {
 		return nil, err
 	}
