@@ -21,7 +21,8 @@ import (
 type apiProxy struct {
 	net.Listener
 	kubeconfig string
-	// expire makes the next watch of pods ask for a version that the server has forgotten.
+	// expire makes watches of pods ask for a version that the server has forgotten, until pods are listed again.
+	// One would not do: it may be cut, or reach a server that is still starting, before it gets its 410.
 	expire atomic.Bool
 	// relists counts the lists of pods.
 	relists atomic.Int32
@@ -48,8 +49,9 @@ func newAPIProxy(t *testing.T) *apiProxy {
 			query := r.Out.URL.Query()
 			switch ofPods := path.Base(r.Out.URL.Path) == "pods"; {
 			case ofPods && !query.Has("watch"):
+				p.expire.Store(false)
 				p.relists.Add(1)
-			case ofPods && p.expire.Swap(false):
+			case ofPods && p.expire.Load():
 				query.Set("resourceVersion", "1")
 				r.Out.URL.RawQuery = query.Encode()
 			}
