@@ -14,6 +14,7 @@ import (
 	"time"
 
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
@@ -27,8 +28,12 @@ const Manager = "rollprobe"
 // A write starts a rollout, whose controller then updates the status many times a second.
 var patience = wait.Backoff{Steps: 30, Duration: 20 * time.Millisecond, Factor: 1.1, Jitter: 1}
 
+// observeLimit bounds the wait for a controller that is down or far behind. On a busy lab, the mean wait is 0.3 s.
+const observeLimit = 5 * time.Second
+
 // Return gives each field that rollprobe owns to those of owners that had it. The rest are left with no owner.
 func Return(ctx context.Context, api dynamic.ResourceInterface, name string, owners []meta.ManagedFieldsEntry) error {
+	awaitObserved(ctx, api, name)
 	err := retry.RetryOnConflict(patience, func() error {
 		live, err := api.Get(ctx, name, meta.GetOptions{})
 		if err != nil {
@@ -48,6 +53,26 @@ func Return(ctx context.Context, api dynamic.ResourceInterface, name string, own
 		return fmt.Errorf("rollprobe still owns the fields that it wrote in %s, so a server-side apply may need --force-conflicts: %w", name, err)
 	}
 	return nil
+}
+
+// awaitObserved waits until the object's controller, if it has one, has recorded the latest spec in the status.
+// An earlier write would make that status update conflict. The Deployment controller then keeps the
+// Progressing condition of the previous rollout, and never applies progressDeadlineSeconds to this one.
+func awaitObserved(ctx context.Context, api dynamic.ResourceInterface, name string) {
+	limit := observeLimit
+	if deadline, bounded := ctx.Deadline(); bounded {
+		limit = min(limit, time.Until(deadline)/2) // leave time for the write
+	}
+	// The caller's next request reports whatever goes wrong here.
+	_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, limit, true, func(ctx context.Context) (bool, error) {
+		live, err := api.Get(ctx, name, meta.GetOptions{})
+		if err != nil {
+			return false, err
+		}
+		// An Argo Rollout has it as a string.
+		observed, found, err := unstructured.NestedFieldNoCopy(live.Object, "status", "observedGeneration")
+		return !found || fmt.Sprint(observed) == fmt.Sprint(live.GetGeneration()), err
+	})
 }
 
 // returned gives the entries as they should be, or none if there is nothing to write.

@@ -32,7 +32,7 @@ func Apply(w *workload.Workload, source string, objects []*unstructured.Unstruct
 	}
 	applier := NewApplier(w.Client)
 	c := &Change{workload: w, brief: "apply", full: "apply " + source + " (" + strings.Join(names, ", ") + ")"}
-	applier.updated = c.returnFields
+	applier.updated = func(w written) { c.written = append(c.written, w) }
 	c.edit = func(ctx context.Context, current *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
 		for _, object := range objects {
 			applied, err := applier.Apply(ctx, object, dryRun)
@@ -57,8 +57,8 @@ func Describe(object *unstructured.Unstructured) string {
 type Applier struct {
 	client *cluster.Client
 	mapper apimeta.RESTMapper
-	// updated, if set, is told of each object that was really changed, as it was before.
-	updated func(context.Context, dynamic.ResourceInterface, *unstructured.Unstructured)
+	// updated, if set, is told of each object that was really changed.
+	updated func(written)
 }
 
 // NewApplier learns the cluster's kinds on first use.
@@ -96,7 +96,7 @@ func (a *Applier) Apply(ctx context.Context, manifest *unstructured.Unstructured
 		live, err = api.Patch(ctx, object.GetName(), kind, patch,
 			meta.PatchOptions{DryRun: dryRun, FieldManager: fieldManager, FieldValidation: meta.FieldValidationStrict})
 		if err == nil && len(dryRun) == 0 && a.updated != nil {
-			a.updated(ctx, api, before)
+			a.updated(written{api, before})
 		}
 	}
 	return live, a.client.Explain("apply "+Describe(object), shorten(err))

@@ -39,15 +39,26 @@ type Change struct {
 	// edit makes the change to current, and returns the workload as it then is.
 	edit          func(ctx context.Context, current *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error)
 	before, after *unstructured.Unstructured
+	// written holds the objects whose fields are still to be returned to their owners.
+	written []written
 	// Trouble lists what went wrong without keeping the change from being made.
 	Trouble []error
 }
 
-// returnFields leaves an object's fields with the owners that they had before a write.
-func (c *Change) returnFields(ctx context.Context, api dynamic.ResourceInterface, before *unstructured.Unstructured) {
-	if err := ownership.Return(ctx, api, before.GetName(), before.GetManagedFields()); err != nil {
-		c.Trouble = append(c.Trouble, err)
+// written is an object as it was before a write.
+type written struct {
+	api    dynamic.ResourceInterface
+	before *unstructured.Unstructured
+}
+
+// returnFields comes last, as it waits for each object's controller and must not hold up the change.
+func (c *Change) returnFields(ctx context.Context) {
+	for _, w := range c.written {
+		if err := ownership.Return(ctx, w.api, w.before.GetName(), w.before.GetManagedFields()); err != nil {
+			c.Trouble = append(c.Trouble, err)
+		}
 	}
+	c.written = nil
 }
 
 // Action implements Trigger.
@@ -74,10 +85,10 @@ func (c *Change) Fire(ctx context.Context) error {
 	if c.before, err = c.workload.API().Get(ctx, c.workload.Name, meta.GetOptions{}); err != nil {
 		return c.workload.Client.Explain("get "+c.workload.String(), err)
 	}
+	defer c.returnFields(ctx)
 	if c.after, err = c.edit(ctx, c.before, nil); err != nil {
 		return err
 	}
-	c.returnFields(ctx, c.workload.API(), c.before)
 	return c.start(ctx)
 }
 
@@ -116,7 +127,8 @@ func (c *Change) Undo(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.returnFields(ctx, c.workload.API(), c.before)
+	c.written = append(c.written, written{c.workload.API(), c.before})
+	defer c.returnFields(ctx)
 	return c.start(ctx)
 }
 
@@ -136,18 +148,22 @@ func MergePatch(from, to any) ([]byte, error) {
 // patching returns a Change that sends the patch that build makes.
 func patching(w *workload.Workload, brief, full string,
 	build func(current *unstructured.Unstructured) (types.PatchType, any, error)) *Change {
-	return &Change{workload: w, brief: brief, full: full,
-		edit: func(ctx context.Context, current *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
-			kind, patch, err := build(current)
-			if err != nil {
-				return nil, err
-			}
-			data, err := json.Marshal(patch)
-			if err != nil {
-				return nil, err
-			}
-			after, err := w.API().Patch(ctx, w.Name, kind, data,
-				meta.PatchOptions{DryRun: slices.Clone(dryRun), FieldManager: fieldManager, FieldValidation: meta.FieldValidationStrict})
-			return after, w.Client.Explain("patch "+w.String(), shorten(err))
-		}}
+	c := &Change{workload: w, brief: brief, full: full}
+	c.edit = func(ctx context.Context, current *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
+		kind, patch, err := build(current)
+		if err != nil {
+			return nil, err
+		}
+		data, err := json.Marshal(patch)
+		if err != nil {
+			return nil, err
+		}
+		after, err := w.API().Patch(ctx, w.Name, kind, data,
+			meta.PatchOptions{DryRun: slices.Clone(dryRun), FieldManager: fieldManager, FieldValidation: meta.FieldValidationStrict})
+		if err == nil && len(dryRun) == 0 {
+			c.written = append(c.written, written{w.API(), current})
+		}
+		return after, w.Client.Explain("patch "+w.String(), shorten(err))
+	}
+	return c
 }

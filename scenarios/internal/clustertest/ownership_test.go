@@ -3,8 +3,13 @@ package clustertest
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+
+	apps "k8s.io/api/apps/v1"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollprobe/rollprobe/report"
 )
@@ -17,6 +22,40 @@ func (s site) installChart(flags ...string) {
 	s.kubectl("delete", "-f", app("go-server"))
 	must(s.T, "", append([]string{"helm", "install", "shop", chart, "-n", s.namespace, "--wait"}, flags...)...)
 	s.awaitRoutes()
+}
+
+// watchHandbacks returns a check that rollprobe gave up its fields only when the controller had observed the spec.
+// Sooner, the controller may never apply the progress deadline.
+func (s site) watchHandbacks(name string) (check func()) {
+	s.Helper()
+	changes, err := kube.AppsV1().Deployments(s.namespace).Watch(s.Context(),
+		meta.ListOptions{FieldSelector: "metadata.name=" + name, ResourceVersion: s.field("deploy/"+name, ".metadata.resourceVersion")})
+	if err != nil {
+		s.Fatal(err)
+	}
+	var handbacks, early atomic.Int32
+	go func() {
+		owned := false
+		for change := range changes.ResultChan() {
+			d, isDeployment := change.Object.(*apps.Deployment)
+			if !isDeployment {
+				return
+			}
+			owns := slices.ContainsFunc(d.ManagedFields, func(entry meta.ManagedFieldsEntry) bool { return entry.Manager == "rollprobe" })
+			if owned && !owns {
+				if handbacks.Add(1); d.Status.ObservedGeneration != d.Generation {
+					early.Add(1)
+				}
+			}
+			owned = owns
+		}
+	}()
+	return func() {
+		s.Helper()
+		if changes.Stop(); handbacks.Load() == 0 || early.Load() > 0 {
+			s.Errorf("%d of %d handbacks came before the controller's status, want none of some", early.Load(), handbacks.Load())
+		}
+	}
 }
 
 func TestHelmCanStillChangeWhatRollprobeHasWritten(t *testing.T) {
@@ -48,7 +87,9 @@ func TestHelmCanStillChangeWhatRollprobeHasWritten(t *testing.T) {
 			t.Parallel()
 			s := goServer(t, oneReplica)
 			s.installChart("--set", "replicas=1")
+			checkHandbacks := s.watchHandbacks("shop")
 			change(s)
+			checkHandbacks()
 			if managers := s.field("deploy/shop", ".metadata.managedFields[*].manager"); strings.Contains(managers, "rollprobe") {
 				t.Errorf("managers = %s, want no rollprobe", managers)
 			}
