@@ -53,6 +53,8 @@ func TestReach(t *testing.T) {
 		{"counters of busy pods", func(s *story) { s.withCounters(9000, 9500) }, "assumed", "settles nothing"},
 		{"a redirect to HTTPS", func(s *story) { redirected(s, "https://shop/") }, "assumed", "pass --url https://shop/"},
 		{"a redirect to a path", func(s *story) { redirected(s, "http://shop/login") }, "assumed", "pass --path /login"},
+		{"a redirect with shell syntax", func(s *story) { redirected(s, "https://shop/$(id)") }, "assumed", "pass --url 'https://shop/$(id)'"},
+		{"a redirect to a query", func(s *story) { redirected(s, "http://shop/in?a=1&b=2") }, "assumed", "pass --path '/in?a=1&b=2'"},
 		{"the application's own redirect", func(s *story) { redirected(s, "https://shop/"); s.withCounters(20, 700) }, "shown", ""},
 		{"a fallback page", func(s *story) { s.withCounters(20, 700); s.fault = during(0.1, fallback) }, "refuted", "--expect-body"},
 		{"a fallback page for stale routes afterwards too", func(s *story) {

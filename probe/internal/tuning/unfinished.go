@@ -4,9 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"regexp"
-	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -44,28 +43,19 @@ func Warning(w *workload.Workload) string {
 	return fmt.Sprintf("a tuning of %s is running, or was killed and left trial settings: wait for it, or run: %s", w, RestoreCommand(w))
 }
 
-var plainWord = regexp.MustCompile(`^[\w@:./-]+$`)
-
 // RestoreCommand is the shell command that puts w back.
 func RestoreCommand(w *workload.Workload) string {
 	command := fmt.Sprintf("rollprobe tune %s --restore -n %s", w, w.Client.Namespace)
 	if access := w.Client.Kubeconfig.ConfigAccess(); access.IsExplicitFile() {
-		command += " --kubeconfig " + shellWord(access.GetExplicitFile())
+		command += " --kubeconfig " + shellescape.Quote(access.GetExplicitFile())
 	}
 	if w.Client.Context == "" {
 		return command
 	}
-	command += " --context " + shellWord(w.Client.Context)
+	command += " --context " + shellescape.Quote(w.Client.Context)
 	// Such flags may hold a token, so they are not repeated.
 	if overlay, err := w.Client.Overlay(); err == nil && len(overlay.Clusters) > 0 {
 		command += " # and the flags that chose this cluster and user"
 	}
 	return command
-}
-
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

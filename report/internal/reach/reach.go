@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"slices"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/rollprobe/rollprobe/probe/recording"
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
 	"github.com/rollprobe/rollprobe/report/internal/words"
@@ -118,9 +120,9 @@ func redirectAdvice(run *timeline.Run) string {
 	if 2*run.Redirects <= run.Total.Sent-run.Total.Dropped || location == "" || err != nil || len(run.Load.Targets) == 0 {
 		return ""
 	}
-	flag := "--url " + location
+	flag := "--url " + shellescape.Quote(location)
 	if from, err := url.Parse(run.Load.Targets[0].URL); err == nil && from.Scheme == to.Scheme && from.Host == to.Host {
-		flag = "--path " + to.RequestURI()
+		flag = "--path " + shellescape.Quote(to.RequestURI())
 	}
 	return fmt.Sprintf("The answers were redirects (%d) to %s, which load does not follow by itself: to follow them, pass %s.",
 		run.RedirectStatus, location, flag)
