@@ -261,7 +261,9 @@ func (e *editor) publish(s watch.Snapshot, now time.Time) {
 		condition.Stall = s.Obstacle.Reason
 	}
 	if s.Tuned {
-		condition.Warning = tuning.Warning(e.plan.workload)
+		if condition.Warning = e.condition.Warning; condition.Warning == "" {
+			condition.Warning = tuning.Warning(e.plan.workload)
+		}
 	}
 	if e.rolling.Store(e.rollout != nil); e.clip == nil && s.Steady() && !s.Tuned && now.Sub(e.lastDrop) > e.options.BaselineTime {
 		e.resting.Store(e.plan)
