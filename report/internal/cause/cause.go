@@ -169,10 +169,11 @@ func (in *inquiry) explain(drop *Drop) *cause {
 			matches = append(matches, m)
 		}
 	}
+	if in.followsDeletion(drop) {
+		drop.Explanation = in.share(in.settle(drop, []match{{&unexplained, nil}}))
+		return &unexplained
+	}
 	for _, c := range causes {
-		if in.followsDeletion(drop) {
-			break
-		}
 		if c.inRun != nil {
 			weigh(c.inRun(in, drop), match{c, nil})
 		}

@@ -38,6 +38,11 @@ var noEndpoints = cause{
 		for _, span := range in.Empty {
 			empty += span.To - span.From
 		}
+		if deletion := in.Recreation; deletion != nil && 2*count(f.Drops, func(d *Drop) bool { return d.End >= deletion.At }) > len(f.Drops) {
+			f.Evidence = fmt.Sprintf("The Service had no ready endpoint for %s, as %s was deleted.", words.Duration(empty), deletion.Deleted.Object)
+			f.Fix = "Update it in place instead of deleting it: no rollout strategy applies to a deletion."
+			return
+		}
 		f.Evidence = fmt.Sprintf("The Service had no ready endpoint for %s, with %s and %s.",
 			words.Duration(empty), words.Count(in.After.Desired, "replica"), describeStrategy(in.After))
 		in.adviseCapacity(f, "so that an old pod stops only once a new one is ready")

@@ -91,8 +91,8 @@ type Run struct {
 	Counters *recording.Counters
 	// Foreign counts the ready endpoints at the trigger that are not the workload's pods.
 	Foreign int
-	// Deletion is the fact of the deletion that ended the run, or nil.
-	Deletion *recording.Fact
+	// Deletion is the deletion that ended the run, and Recreation one that the user's command made good. Either may be nil.
+	Deletion, Recreation *recording.Fact
 	// Slack is how far apart two sightings of one moment may be.
 	Slack time.Duration
 
@@ -187,7 +187,7 @@ func (r *Run) readRun(facts []recording.Fact) {
 	}
 	// A run goes on if the user's command makes again what it has deleted.
 	if r.End.Abort != recording.TargetDeleted && r.End.Abort != recording.Disturbed {
-		r.Deletion = nil
+		r.Deletion, r.Recreation = nil, r.Deletion
 	}
 	r.Slack = 5*time.Millisecond + clockError
 	r.Blind = merge(r.Blind)
