@@ -16,11 +16,11 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// injectSidecars adds a container named mesh to each new pod of the namespace, by an admission webhook as a service mesh does.
+// injectSidecars adds a container named envoy to each new pod of the namespace, by an admission webhook as a service mesh does.
 func (s site) injectSidecars() {
 	s.Helper()
-	const patch = `[{"op": "add", "path": "/spec/containers/-", "value": {"name": "mesh", "image": "busybox:1.37",
-		"command": ["sh", "-c", "trap exit TERM; sleep 999 & wait"]}}]`
+	const patch = `[{"op": "add", "path": "/spec/containers/-", "value": {"name": "envoy", "image": "busybox:1.37",
+		"securityContext": {"runAsUser": 1337}, "command": ["sh", "-c", "trap exit TERM; sleep 999 & wait"]}}]`
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review admission.AdmissionReview
 		if json.NewDecoder(r.Body).Decode(&review) == nil {
@@ -64,6 +64,6 @@ func (s site) injectSidecars() {
 	}
 	s.Cleanup(func() { _ = hooks.Delete(context.Background(), s.namespace, meta.DeleteOptions{}) })
 	eventually(s.T, time.Minute, "the webhook to be called", func() bool {
-		return strings.Contains(s.kubectl("run", "try", "--image", "busybox:1.37", "--dry-run=server", "-o", "yaml"), "name: mesh")
+		return strings.Contains(s.kubectl("run", "try", "--image", "busybox:1.37", "--dry-run=server", "-o", "yaml"), "name: envoy")
 	})
 }

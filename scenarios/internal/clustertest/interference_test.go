@@ -59,6 +59,36 @@ func TestARunEndsWhenItLosesItsTargetOrItsLease(t *testing.T) {
 	}
 }
 
+func TestACommandMayUndoOrRecreateOnPurpose(t *testing.T) {
+	t.Parallel()
+	t.Run("out in full, then back", func(t *testing.T) {
+		t.Parallel()
+		const line = "kubectl set env deploy/web A=b && kubectl rollout status deploy/web && kubectl rollout undo deploy/web"
+		goServer(t, oneReplica).run("deploy/web", "--exec", line).passes(1)
+	})
+	t.Run("the workload made again", func(t *testing.T) {
+		t.Parallel()
+		s := goServer(t, oneReplica)
+		// The gap outlasts the old pod's sleep, so that it costs requests.
+		r := s.run("deploy/web", "--exec", "kubectl delete deploy/web && sleep 5 && kubectl apply -f "+app("go-server")).failsFor("no-endpoints")
+		if r.Rollout.State != "complete" || r.Rollout.ReplacedPods != 1 || r.Rollout.EmptySeconds == 0 {
+			t.Errorf("rollout = %+v, want one pod replaced, with the Service empty meanwhile", *r.Rollout)
+		}
+		if wantText(t, r.Findings[0].Evidence, "deployment/web was deleted"); r.Findings[0].Patch != nil {
+			t.Errorf("patch = %v, want none", r.Findings[0].Patch)
+		}
+	})
+	t.Run("the load's Service made again", func(t *testing.T) {
+		t.Parallel()
+		p := goServer(t, oneReplica).run("deploy/web", "--exec", "kubectl replace --force -f "+app("go-server"))
+		if r := p.gives(report.Inconclusive); r.Reason != "target-deleted" {
+			t.Errorf("reason = %s, want target-deleted", r.Reason)
+		} else {
+			wantText(t, r.Summary, "service/web was deleted")
+		}
+	})
+}
+
 func TestAStartErrorKeepsTheCommandOut(t *testing.T) {
 	t.Parallel()
 	s := goServer(t, oneReplica)

@@ -138,11 +138,15 @@ func TestInjectedContainers(t *testing.T) {
 	s.kubectl("rollout", "status", "deploy/web")
 	s.awaitRoutes()
 	r := s.runOutside("deploy/web", "--rate", "300", "--connections", "new").failsFor("endpoint-race")
-	if !slices.ContainsFunc(r.Reach.Limits, func(limit string) bool { return strings.Contains(limit, "sidecar mesh was injected into the agent") }) {
+	if !slices.ContainsFunc(r.Reach.Limits, func(limit string) bool { return strings.Contains(limit, "sidecar envoy was injected into the agent") }) {
 		t.Errorf("limits = %q, want the agent's sidecar", r.Reach.Limits)
 	}
-	wantText(t, r.Findings[0].Fix, "injected into its pods (mesh)")
+	wantText(t, r.Findings[0].Fix, "injected into its pods (envoy)")
 	wantText(t, s.kubectl("patch", "deploy/web", "-p", encode(t, r.Findings[0].Patch), "-o", "yaml"), "preStop")
+
+	s.deployExporter("deploy/web", "--rate", "1")
+	wantText(t, s.kubectl("exec", "deploy/rollprobe-exporter", "--", "rollprobe", "run", "deploy/web", "--no-trigger", "--dry-run", "-o", "json"),
+		"sidecar envoy was injected into rollprobe's own pod")
 }
 
 func TestAPodWithNoShellIsNotRead(t *testing.T) {
