@@ -91,7 +91,7 @@ type Run struct {
 	Counters *recording.Counters
 	// Foreign counts the ready endpoints at the trigger that are not the workload's pods.
 	Foreign int
-	// Deletion is the deletion that ended the run, and Recreation one that the user's command made good. Either may be nil.
+	// Deletion is the deletion that ended the run, and Recreation one after which the object was created again. Either may be nil.
 	Deletion, Recreation *recording.Fact
 	// Slack is how far apart two sightings of one moment may be.
 	Slack time.Duration
