@@ -45,7 +45,7 @@ func TestLoadThatMissesThePodsRollsNothing(t *testing.T) {
 	s := goServer(t, abrupt)
 	front, check := s.addFront(), s.unchanged("deploy/web")
 	redirected := s.runOutside("deploy/web", "--url", front+"/redirect")
-	redirected.missesPods("redirects (301)", "--url https://shop.test/cart?token=REDACTED")
+	redirected.missesPods("redirects (301)", "--url 'https://shop.test/cart?token=REDACTED'")
 	wantText(t, redirected.stderr.String(), "witness", "TCP counters")
 	s.runOutside("deploy/web", "--service", "nginx", "--path", "/static").missesPods("nothing was triggered", "--service")
 	s.run("deploy/web", "--url", front+"/static", "--rate", "30").missesPods("nothing was triggered")
