@@ -2,6 +2,7 @@ package report_test
 
 import (
 	"encoding/json"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -124,6 +125,19 @@ func TestWhatIsNotTheRolloutsIsNotBlamedOnIt(t *testing.T) {
 		r := s.analyze(t)
 		if wantCauses(t, r, "endpoint-race", "stale-route"); r.Findings[0].Cause != "stale-route" || r.Findings[1].Outlast > 3 {
 			t.Errorf("findings = %+v, want the stale entries kept out of the race and its sleep", r.Findings)
+		}
+	})
+	t.Run("a few stale entries, after a race that outlasts the rollout", func(t *testing.T) {
+		s := newStory().withSleep(time.Second)
+		s.lag = 6500 * ms
+		s.fault = func(r *recording.Request, _ string, chance float64) {
+			if r.Start > deletedAt(1) && chance < 0.04 {
+				lose(r)
+			}
+		}
+		r := s.analyze(t)
+		if wantCauses(t, r, "endpoint-race", "stale-route"); r.Findings[0].Cause != "endpoint-race" || math.Abs(r.Findings[0].Outlast-s.lag.Seconds()) > 0.5 {
+			t.Errorf("findings = %+v, want the race first, with its lag of %s", r.Findings, s.lag)
 		}
 	})
 	t.Run("stale entries that a proxy answers with 502, some of them soon", func(t *testing.T) {

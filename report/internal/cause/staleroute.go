@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rollprobe/rollprobe/report/internal/timeline"
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
@@ -68,21 +69,30 @@ func (in *inquiry) leftByEarlierRollout(d *Drop) bool {
 // estimateStaleRate goes by the baseline, and by silence that lasts to the end of the run and is
 // thinner than routes as slow as that would make it.
 func (in *inquiry) estimateStaleRate() (rate float64) {
-	silent, last := 0, time.Duration(0)
 	for i := range in.drops {
-		d := &in.drops[i]
-		if in.leftByEarlierRollout(d) && in.EarlierStops {
+		if d := &in.drops[i]; in.leftByEarlierRollout(d) && in.EarlierStops {
 			rate = max(rate, staleChance, d.class.rate)
 		}
-		if metSilence(d) && d.Start >= in.calm.From {
+	}
+	whole, last := in.silenceFrom(in.calm.From)
+	// Slow routes race on into the calm, so its latter half is the better measure of what stays.
+	late, _ := in.silenceFrom((in.calm.From + in.calm.To) / 2)
+	if late > 0 && whole < 0.6*in.shareIfRoutesLasted(last) {
+		rate = max(rate, min(whole, late))
+	}
+	return rate
+}
+
+// silenceFrom gives the share of new connections that met silence from then to the end of the run, and when the last did.
+func (in *inquiry) silenceFrom(from time.Duration) (share float64, last time.Duration) {
+	silent := 0
+	for i := in.firstDropFrom(from); i < len(in.drops); i++ {
+		if d := &in.drops[i]; metSilence(d) {
 			silent, last = silent+1, d.Start
 		}
 	}
-	atEnd := float64(silent) / float64(max(1, silent+in.During(in.calm).Balanced))
-	if silent > 0 && last > (in.calm.From+in.calm.To)/2 && atEnd < 0.6*in.shareIfRoutesLasted(last) {
-		rate = max(rate, atEnd)
-	}
-	return rate
+	answered := in.During(timeline.Span{From: from, To: in.calm.To}).Balanced
+	return float64(silent) / float64(max(1, silent+answered)), last
 }
 
 // shareIfRoutesLasted is the part of the calm's new connections that would have gone to dead pods,
