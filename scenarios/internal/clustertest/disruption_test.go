@@ -44,7 +44,8 @@ func TestSurvivesCutWatchesAndAnAPIServerRestart(t *testing.T) {
 }
 
 func TestSlowRoutesNeedALongerSleep(t *testing.T) {
-	s := deploy(t, "deploy/web", `{spec: {replicas: 4, minReadySeconds: 1, template: {spec: {containers: [{name: web, `+sleepThree+`}]}}}}`, "nginx")
+	// The sleep covers a deletion in the 3 s before a sync. These spread over 6 s or more, so it cannot cover them all.
+	s := deploy(t, "deploy/web", `{spec: {replicas: 4, minReadySeconds: 2, template: {spec: {containers: [{name: web, `+sleepThree+`}]}}}}`, "nginx")
 	must(t, "", lab, "proxy-sync", "8s")
 	defer must(t, "", lab, "proxy-sync", "1s")
 	r := s.run("deploy/web", "--connections", "new", "--no-conntrack").failsFor("endpoint-race")
