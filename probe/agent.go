@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/rollprobe/rollprobe/probe/internal/agent"
+	"github.com/rollprobe/rollprobe/probe/internal/options"
 )
 
 // AgentMain is what runs inside an agent's pod, as 'rollprobe agent VERB'. A program of your own
@@ -40,13 +41,13 @@ func (o Options) readAgent() (spec agent.Spec, err error) {
 		// Waiting for someone else's rollout, and the rollout itself, may each take Timeout.
 		Lifetime: steadyLimit + o.BaselineTime + 2*o.Timeout + (settleLimit+1)*o.SettleTime + 2*o.ResponseTimeout,
 	}
-	if spec.Labels, err = pairs("agent-label", o.Agent.Labels); err != nil {
+	if spec.Labels, err = options.Pairs("agent-label", o.Agent.Labels); err != nil {
 		return spec, err
 	}
-	if spec.Annotations, err = pairs("agent-annotation", o.Agent.Annotations); err != nil {
+	if spec.Annotations, err = options.Pairs("agent-annotation", o.Agent.Annotations); err != nil {
 		return spec, err
 	}
-	if spec.NodeSelector, err = pairs("agent-node-selector", o.Agent.NodeSelector); err != nil {
+	if spec.NodeSelector, err = options.Pairs("agent-node-selector", o.Agent.NodeSelector); err != nil {
 		return spec, err
 	}
 	if spec.Requests, err = resources("agent-requests", o.Agent.Requests); err != nil {

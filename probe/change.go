@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/rollprobe/rollprobe/probe/internal/options"
 	"github.com/rollprobe/rollprobe/probe/internal/textfile"
 	"github.com/rollprobe/rollprobe/probe/internal/trigger"
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
@@ -47,7 +48,7 @@ func (o Options) readPatch(argument string) (any, error) {
 	text := []byte(argument)
 	name, marked := strings.CutPrefix(argument, "@")
 	if _, err := os.Stat(o.path(name)); marked || err == nil || !strings.ContainsAny(argument, ":{[") {
-		if text, err = textfile.Read(o.path(name), maxFile); err != nil {
+		if text, err = textfile.Read(o.path(name), options.MaxFile); err != nil {
 			return nil, err
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/rollprobe/rollprobe/probe/internal/lock"
+	"github.com/rollprobe/rollprobe/probe/internal/options"
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 )
 
@@ -98,7 +99,7 @@ func (m Manifests) WriteExporter(w io.Writer, spec ExporterSpec) error {
 }
 
 func withLabels(own map[string]string, arguments []string) (map[string]string, error) {
-	given, err := pairs("service-monitor-label", arguments)
+	given, err := options.Pairs("service-monitor-label", arguments)
 	for key, value := range given {
 		if problems := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)...); len(problems) > 0 {
 			return nil, fmt.Errorf("--service-monitor-label cannot be %q: write one label, such as release=prometheus", key+"="+value)

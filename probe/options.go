@@ -5,71 +5,22 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/rollprobe/rollprobe/probe/internal/agent"
+	"github.com/rollprobe/rollprobe/probe/internal/options"
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
 // Options describe one run. Start from DefaultOptions. Each field is the flag of the same name,
 // and docs/reference.md describes them.
-type Options struct {
-	// Name labels the run in its report.
-	Name string
-	// Workload is KIND/NAME.
-	Workload string
-	// Dir is the folder that relative paths, and the command of Exec, start from.
-	Dir string
-
-	Service, Ingress, URL string
-	Via, IPFamily         string
-
-	Protocol, Method, Path, Host string
-	Headers                      []string
-	Body, Targets                string
-	Script                       string
-	Params                       []string
-	CACert, Cert, Key            string
-	Insecure                     bool
-	ExpectStatus, ExpectBody     string
-
-	Rate            float64
-	Connections     string
-	ResponseTimeout time.Duration
-	// Duration is for Load only.
-	Duration time.Duration
-
-	PodHeader, PodChecks, Witness string
-	NoConntrack                   bool
-
-	From  string
-	Agent AgentOptions
-
-	SetImage           []string
-	Patch, Apply, Exec string
-	NoTrigger          bool
-	RollbackOnFailure  bool
-
-	BaselineTime, SettleTime time.Duration
-	Timeout, StallTimeout    time.Duration
-
-	Budget recording.Budget
-	Record string
-}
+type Options options.Options
 
 // AgentOptions describe the pods that send load from inside the cluster.
-type AgentOptions struct {
-	Count                             int
-	Image, Binary, ServiceAccount     string
-	Labels, Annotations, NodeSelector []string
-	Tolerations, PullSecrets          []string
-	Requests, Limits                  []string
-	StartTimeout                      time.Duration
-}
+type AgentOptions = options.Agent
 
 // DefaultOptions returns what the command uses when no flag is given.
 func DefaultOptions() Options {
@@ -212,22 +163,4 @@ func (o Options) checkRecord() error {
 	return nil
 }
 
-func (o Options) path(name string) string {
-	if name == "" || filepath.IsAbs(name) {
-		return name
-	}
-	return filepath.Join(o.Dir, name)
-}
-
-// pairs reads the KEY=VALUE arguments of flag.
-func pairs(flag string, arguments []string) (map[string]string, error) {
-	read := map[string]string{}
-	for _, argument := range arguments {
-		key, value, found := strings.Cut(argument, "=")
-		if !found || key == "" {
-			return nil, fmt.Errorf("--%s cannot be %q: write KEY=VALUE", flag, argument)
-		}
-		read[key] = value
-	}
-	return read, nil
-}
+func (o Options) path(name string) string { return options.Options(o).Resolve(name) }

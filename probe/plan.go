@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"os"
 	"strings"
 
 	core "k8s.io/api/core/v1"
@@ -126,7 +127,10 @@ func Prepare(ctx context.Context, in Cluster, o Options, output io.Writer) (*Pla
 			return nil, err
 		}
 	}
-	return p, checkWritable(o.path(o.Record))
+	if err := CheckWritable(cmp.Or(o.path(o.Record), os.DevNull)); err != nil {
+		return nil, cannotRecord(err)
+	}
+	return p, nil
 }
 
 // source comes from flags and configuration, never from trying an address.

@@ -1,11 +1,8 @@
 package probe
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
@@ -58,24 +55,6 @@ func newRecorder(header recording.Header, path string) (*recorder, error) {
 
 func cannotRecord(err error) error {
 	return fmt.Errorf("cannot write the recording (%w): pass --record with a path that can be written", err)
-}
-
-// checkWritable leaves the file, or its absence, as it is.
-func checkWritable(path string) error {
-	if path == "" {
-		return nil
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY, 0)
-	if errors.Is(err, fs.ErrNotExist) {
-		if file, err = os.CreateTemp(filepath.Dir(path), ".rollprobe-"); err != nil {
-			return cannotRecord(&fs.PathError{Op: "create", Path: path, Err: errors.Unwrap(err)})
-		}
-		defer func() { _ = os.Remove(file.Name()) }()
-	}
-	if err != nil {
-		return cannotRecord(err)
-	}
-	return file.Close()
 }
 
 func (r *recorder) Request(request recording.Request) {

@@ -15,13 +15,12 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/rollprobe/rollprobe/probe/internal/load"
+	"github.com/rollprobe/rollprobe/probe/internal/options"
 	"github.com/rollprobe/rollprobe/probe/internal/redact"
 	"github.com/rollprobe/rollprobe/probe/internal/route"
 	"github.com/rollprobe/rollprobe/probe/internal/textfile"
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
-
-const maxFile = 16 << 20
 
 var errNoScript = errors.New("FastCGI needs a script: pass --script with its path inside the container")
 
@@ -42,7 +41,7 @@ func (o Options) readRequests() (r requests, err error) {
 	if r.config.ExpectStatus, r.config.ExpectCodes, err = parseStatuses(o.ExpectStatus); err != nil {
 		return r, err
 	}
-	if r.config.Params, err = pairs("param", o.Params); err != nil {
+	if r.config.Params, err = options.Pairs("param", o.Params); err != nil {
 		return r, err
 	}
 	if err = o.readCertificates(&r.config); err != nil {
@@ -111,7 +110,7 @@ func (o Options) readCertificates(config *load.Config) (err error) {
 		if file.path == "" {
 			continue
 		}
-		if *file.into, err = textfile.Read(o.path(file.path), maxFile); err != nil {
+		if *file.into, err = textfile.Read(o.path(file.path), options.MaxFile); err != nil {
 			return fmt.Errorf("--%s: %w", file.flag, err)
 		}
 	}

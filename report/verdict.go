@@ -132,9 +132,9 @@ func (r *Report) rateTrouble(run *timeline.Run) string {
 	switch {
 	case run.Total.Sent == 0:
 		return "no request was sent."
-	case run.Late > max(1, run.Total.Sent/20), run.MaxLag > time.Second, run.End.Abort == recording.RateNotHeld:
+	case recording.TooManyLate(run.Late, run.Total.Sent), run.MaxLag > time.Second, run.End.Abort == recording.RateNotHeld:
 		return fmt.Sprintf("%s of the requests left over %s late, the worst by %s. %s", words.Percent(run.Late, run.Total.Sent),
-			words.Duration(timeline.LateAfter), words.Duration(run.MaxLag), lower)
+			words.Duration(recording.LateAfter), words.Duration(run.MaxLag), lower)
 	}
 	return ""
 }

@@ -9,31 +9,24 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/rollprobe/rollprobe/probe"
 )
 
 // roomNeeded is several times the largest output of a usual run: the page, of under 100 KB.
 const roomNeeded = 256 << 10
 
 // checkWritable allows for folders that are still to be made.
-func checkWritable(path string) error {
-	file, err := os.OpenFile(path, os.O_WRONLY, 0)
-	if errors.Is(err, os.ErrNotExist) {
-		if file, err = os.CreateTemp(nearestExisting(filepath.Dir(path)), ".rollprobe-"); err == nil {
-			return errors.Join(file.Close(), os.Remove(file.Name()))
-		}
-	}
-	if err != nil {
-		return err
-	}
-	return file.Close()
-}
+func checkWritable(path string) error { return probe.CheckWritable(firstMissing(path)) }
 
-// nearestExisting stops at a dangling link too, as no folder can be made in its place.
-func nearestExisting(dir string) string {
-	if _, err := os.Lstat(dir); errors.Is(err, os.ErrNotExist) && dir != filepath.Dir(dir) {
-		return nearestExisting(filepath.Dir(dir))
+// firstMissing returns the outermost folder of path that does not exist, or else path.
+// A dangling link counts as existing, as no folder can be made in its place.
+func firstMissing(path string) string {
+	dir := filepath.Dir(path)
+	if _, err := os.Lstat(dir); errors.Is(err, os.ErrNotExist) && dir != path {
+		return firstMissing(dir)
 	}
-	return dir
+	return path
 }
 
 func isFull(err error) bool {
@@ -48,7 +41,7 @@ func checkRoom(path string) error {
 	var err error
 	switch info, missing := os.Stat(path); {
 	case missing != nil || info.Mode().IsRegular():
-		err = tryWriting(nearestExisting(filepath.Dir(path)))
+		err = tryWriting(filepath.Dir(firstMissing(path)))
 	case info.IsDir():
 		err = tryWriting(path)
 	case info.Mode()&fs.ModeCharDevice != 0:

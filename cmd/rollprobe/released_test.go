@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -78,6 +79,7 @@ func (l *listing) addGoNames(t *testing.T) {
 		}
 		return os.Open(strings.TrimSpace(string(file)))
 	})
+	aliases := map[string]string{}
 	for _, path := range public {
 		pkg, err := compiled.Import(module + path)
 		if err != nil {
@@ -86,8 +88,16 @@ func (l *listing) addGoNames(t *testing.T) {
 		for _, name := range pkg.Scope().Names() {
 			if object := pkg.Scope().Lookup(name); object.Exported() {
 				l.addObject(pkg.Name()+"."+name, object)
+				if alias, is := object.Type().(*types.Alias); is && alias.Obj() == object {
+					aliases[spell(alias.Rhs())] = pkg.Name() + "." + name
+				}
 			}
 		}
+	}
+	// A type that has moved to an internal package is the same type, which users know by its alias.
+	qualified := regexp.MustCompile(`\w+\.\w+`)
+	for i, line := range *l {
+		(*l)[i] = qualified.ReplaceAllStringFunc(line, func(name string) string { return cmp.Or(aliases[name], name) })
 	}
 }
 

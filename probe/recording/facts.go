@@ -10,6 +10,8 @@ type Fact struct {
 	At time.Duration `json:"at"`
 	// Initial marks what was already so when the watch began.
 	Initial bool `json:"initial,omitempty"`
+	// Workload is an index into Header.Workloads, for a fact that a watch saw.
+	Workload int `json:"workload,omitempty"`
 
 	Trigger  *Trigger  `json:"trigger,omitempty"`
 	Status   *Status   `json:"status,omitempty"`

@@ -17,9 +17,18 @@ type Header struct {
 	// Name is the scenario's name, if it has one.
 	Name string `json:"name,omitempty"`
 	Load Load   `json:"load"`
-	// Workload is nil when load ran alone.
-	Workload *Workload `json:"workload,omitempty"`
-	Budget   Budget    `json:"budget"`
+	// Workload is the first of the run's workloads, and Others are the rest. It is nil when load ran alone.
+	Workload *Workload   `json:"workload,omitempty"`
+	Others   []*Workload `json:"others,omitempty"`
+	Budget   Budget      `json:"budget"`
+}
+
+// Workloads lists the run's workloads, in the order by which Fact.Workload counts them.
+func (h Header) Workloads() []*Workload {
+	if h.Workload == nil {
+		return nil
+	}
+	return append([]*Workload{h.Workload}, h.Others...)
 }
 
 // Load describes the traffic.
@@ -74,6 +83,8 @@ type Workload struct {
 	Trigger           string `json:"trigger"`
 	// Kubernetes is the API server's version.
 	Kubernetes string `json:"kubernetes,omitempty"`
+	// KindInfo is missing from early recordings: read it through DescribeKind.
+	KindInfo Kind `json:"kindInfo,omitzero"`
 }
 
 // HasSleepAction reports whether the cluster's preStop hooks can sleep without a program in the image.
@@ -223,3 +234,9 @@ type Request struct {
 
 // Dropped reports whether the request was sent and failed.
 func (r Request) Dropped() bool { return r.Error != "" && !r.Unsent }
+
+// LateAfter is how long after its due time a request may start without being late.
+const LateAfter = 100 * time.Millisecond
+
+// TooManyLate reports whether so many of the requests sent were late that the rate was not held.
+func TooManyLate(late, sent int) bool { return late > max(1, sent/20) }

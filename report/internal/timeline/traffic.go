@@ -7,11 +7,7 @@ import (
 	"github.com/rollprobe/rollprobe/report/internal/stats"
 )
 
-const (
-	maxSlots = 200_000
-	// A request sent more than LateAfter behind its time counts against the rate.
-	LateAfter = 100 * time.Millisecond
-)
+const maxSlots = 200_000
 
 // Tally counts requests. Latency is of the good ones, from when each was due.
 type Tally struct {
@@ -104,7 +100,7 @@ func (r *Run) count(request *recording.Request, drops *dropList) {
 		return
 	}
 	lag := request.Start - request.Due
-	if t.MaxLag = max(t.MaxLag, lag); lag > LateAfter {
+	if t.MaxLag = max(t.MaxLag, lag); lag > recording.LateAfter {
 		t.Late++
 	}
 	t.Total.add(request)

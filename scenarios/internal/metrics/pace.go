@@ -6,13 +6,9 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-const (
-	paceWindow = 10 * time.Second
-	lateAfter  = 100 * time.Millisecond
-)
+const paceWindow = 10 * time.Second
 
-// pace judges, window by window, whether the rate is held: as in a report, no request may go
-// unsent, and no more than one in twenty may leave late.
+// pace judges, window by window, whether the rate is held, by the same rule as a report.
 type pace struct {
 	began              time.Duration
 	sent, late, unsent int
@@ -22,11 +18,11 @@ type pace struct {
 
 func (p *pace) add(r recording.Request) {
 	if r.Due-p.began >= paceWindow {
-		*p = pace{began: r.Due, missed: p.unsent > 0 || p.late > max(1, p.sent/20)}
+		*p = pace{began: r.Due, missed: p.unsent > 0 || recording.TooManyLate(p.late, p.sent)}
 	}
 	if p.sent++; r.Unsent {
 		p.unsent++
-	} else if r.Start-r.Due > lateAfter {
+	} else if r.Start-r.Due > recording.LateAfter {
 		p.late++
 	}
 }
