@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/rollprobe/rollprobe/probe/internal/route"
+	"github.com/rollprobe/rollprobe/probe/internal/requests"
 	"github.com/rollprobe/rollprobe/probe/internal/sender"
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
@@ -16,14 +16,14 @@ func Load(ctx context.Context, o Options, progress func(Progress)) (*recording.R
 	if err != nil {
 		return nil, err
 	}
-	if in.url == nil {
+	if in.requests.URL == nil {
 		return nil, errors.New("there is nowhere to send load: give a URL, or --targets")
 	}
-	config, err := o.loadConfig(in.requests, &route.Route{})
+	config, err := in.requests.Config(requests.Destination{})
 	if err != nil {
 		return nil, err
 	}
-	s, err := newSession(o, o.header(config), orSilent(progress))
+	s, err := newSession(o, o.header(in.requests.Describe(config)), orSilent(progress))
 	if err != nil {
 		return nil, err
 	}

@@ -73,7 +73,7 @@ func NewMonitor(in Cluster, o Options) (*Monitor, error) {
 
 func (o Options) checkMonitor(in Cluster) error {
 	inputs, err := o.read()
-	if err == nil && o.source(inputs.url != nil, in.client.Inside()) != "local" {
+	if err == nil && o.source(inputs.requests.URL != nil, in.client.Inside()) != "local" {
 		return errors.New("the exporter sends its load itself, with no agent: run it in the cluster ('rollprobe manifests exporter'), " +
 			"or pass --from local or --url if the Service routes from here")
 	}

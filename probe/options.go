@@ -11,6 +11,7 @@ import (
 
 	"github.com/rollprobe/rollprobe/probe/internal/agent"
 	"github.com/rollprobe/rollprobe/probe/internal/options"
+	"github.com/rollprobe/rollprobe/probe/internal/requests"
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
@@ -41,7 +42,7 @@ func (o Options) Check() error {
 
 // inputs is what Options and the files that they name come to.
 type inputs struct {
-	requests
+	requests *requests.Spec
 	change
 	agent agent.Spec
 }
@@ -57,7 +58,7 @@ func (o Options) read() (in inputs, err error) {
 			return in, err
 		}
 	}
-	if in.requests, err = o.readRequests(); err != nil {
+	if in.requests, err = requests.Read(options.Options(o)); err != nil {
 		return in, err
 	}
 	if in.change, err = o.readChange(); err != nil {
@@ -69,8 +70,6 @@ func (o Options) read() (in inputs, err error) {
 
 func (o Options) checkChoices() error {
 	for _, choice := range []struct{ flag, value, allowed string }{
-		{"protocol", o.Protocol, "http https fastcgi h2 h2c http2 grpc grpcs ws wss websocket"},
-		{"connections", o.Connections, "new reuse both"},
 		{"from", o.From, "local cluster"},
 		{"via", o.Via, "clusterip nodeport loadbalancer"},
 		{"ip-family", o.IPFamily, "ipv4 ipv6"},

@@ -9,7 +9,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"strings"
+	"slices"
 
 	core "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/clientcmd"
@@ -18,6 +18,7 @@ import (
 	"github.com/rollprobe/rollprobe/probe/internal/cluster"
 	"github.com/rollprobe/rollprobe/probe/internal/load"
 	"github.com/rollprobe/rollprobe/probe/internal/lock"
+	"github.com/rollprobe/rollprobe/probe/internal/requests"
 	"github.com/rollprobe/rollprobe/probe/internal/route"
 	"github.com/rollprobe/rollprobe/probe/internal/sender"
 	"github.com/rollprobe/rollprobe/probe/internal/trigger"
@@ -111,7 +112,7 @@ func Prepare(ctx context.Context, in Cluster, o Options, output io.Writer) (*Pla
 	if err := watch.Permitted(ctx, p.workload); err != nil {
 		return nil, err
 	}
-	from := o.source(inputs.url != nil, client.Inside())
+	from := o.source(inputs.requests.URL != nil, client.Inside())
 	outside := from == "local" && !client.Inside()
 	if err := p.planLoad(ctx, inputs.requests, outside); err != nil {
 		return nil, err
@@ -141,26 +142,24 @@ func (o Options) source(byURL, inside bool) string {
 	return cmp.Or(o.From, "cluster")
 }
 
-func (p *Plan) planLoad(ctx context.Context, r requests, outside bool) (err error) {
+func (p *Plan) planLoad(ctx context.Context, r *requests.Spec, outside bool) (err error) {
 	o := p.options
 	p.route, err = route.Find(ctx, p.workload, route.Request{
-		Service: o.Service, Ingress: o.Ingress, URL: r.url, Via: o.Via, Outside: outside,
+		Service: o.Service, Ingress: o.Ingress, URL: r.URL, Via: o.Via, Outside: outside,
 		IPFamily: map[string]core.IPFamily{"ipv4": core.IPv4Protocol, "ipv6": core.IPv6Protocol}[o.IPFamily],
-		Host:     r.template.Header.Get("Host"), Path: o.Path,
+		Host:     r.Host, Path: o.Path,
 	})
 	if err != nil {
 		return err
 	}
-	config, err := o.loadConfig(r, p.route)
+	to := requests.Destination{Address: p.route.Address, Host: p.route.Host, Scheme: p.route.Scheme, Path: p.route.Path, Kind: p.route.Kind}
+	config, err := r.Config(to)
 	if err != nil {
 		return err
 	}
 	config.Backends, config.Family = p.Status.Desired, string(p.route.LookupFamily)
 	p.sender = sender.Config{Load: config}
-	p.Notes = p.route.Notes
-	if o.Protocol == "" && config.Protocol == p.route.Scheme && !strings.HasPrefix(config.Protocol, "http") && config.Protocol != "fastcgi" {
-		p.Notes = append(p.Notes, "Load is "+config.Protocol+", going by the Service's port: --protocol chooses another.")
-	}
+	p.Notes = slices.Concat(p.route.Notes, r.Notes(config, to))
 
 	// Away from the cluster's network, a pod's address may be some other machine's.
 	p.sender.Check = o.PodChecks == "on" || o.PodChecks != "off" && (!outside || p.route.ClusterNetwork)
@@ -168,10 +167,10 @@ func (p *Plan) planLoad(ctx context.Context, r requests, outside bool) (err erro
 		p.Notes = append(p.Notes, "Pods are not checked directly from outside the cluster, so causes are less sure: "+
 			"pass --from cluster, or --pod-checks on if pod addresses route from here.")
 	}
-	p.sender.Ask = p.sender.Check && config.Direct && changesNothing(config.Targets[0])
+	p.sender.Ask = p.sender.Check && config.Direct && load.ChangesNothing(config.Targets[0])
 	address := config.Address
-	if r.url != nil {
-		address = net.JoinHostPort(r.url.Hostname(), load.PortOf(r.url))
+	if r.URL != nil {
+		address = net.JoinHostPort(r.URL.Hostname(), load.PortOf(r.URL))
 	}
 	if config.Direct && !o.NoConntrack {
 		p.sender.Trace, _ = netip.ParseAddrPort(address) // a name cannot be traced
@@ -182,7 +181,7 @@ func (p *Plan) planLoad(ctx context.Context, r requests, outside bool) (err erro
 
 	template := workload.Template(p.workload.Object)
 	p.Pod = *workload.DescribePod(&template.Spec, p.route.TargetPort)
-	p.Header = o.header(config)
+	p.Header = o.header(r.Describe(config))
 	p.Header.Load.Route, p.Header.Load.Via = p.route.Kind, p.route.Via
 	p.Header.Load.ExpectsBody = o.ExpectBody != ""
 	return nil

@@ -8,7 +8,6 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/rollprobe/rollprobe/probe/internal/load"
 	"github.com/rollprobe/rollprobe/probe/internal/podcheck"
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
@@ -46,8 +45,8 @@ func Version() string {
 	return version
 }
 
-func (o Options) header(config load.Config) recording.Header {
-	return recording.Header{Tool: Version(), Name: o.Name, Load: o.describeLoad(config), Budget: o.Budget}
+func (o Options) header(described recording.Load) recording.Header {
+	return recording.Header{Tool: Version(), Name: o.Name, Load: described, Budget: o.Budget}
 }
 
 // source sends load: this process, or agents.

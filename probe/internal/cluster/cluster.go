@@ -28,9 +28,9 @@ import (
 // ManagedBy is the label, with the value rollprobe, on everything that rollprobe creates.
 const ManagedBy = "app.kubernetes.io/managed-by"
 
-// Client reaches one namespace of one cluster.
+// Client reaches one namespace of one cluster. A test can fill in API, Dynamic and Namespace with fakes.
 type Client struct {
-	*groups
+	API
 	Dynamic    dynamic.Interface
 	Config     *rest.Config
 	Kubeconfig clientcmd.ClientConfig
@@ -55,7 +55,7 @@ func Connect(kubeconfig clientcmd.ClientConfig, contextName, namespace string) (
 	}
 	c := &Client{
 		Config: rest.CopyConfig(config), Kubeconfig: kubeconfig, Context: contextName, Namespace: namespace,
-		timeout: cmp.Or(config.Timeout, 30*time.Second),
+		timeout: config.Timeout,
 		dialer:  connrotation.NewDialer((&net.Dialer{Timeout: 10 * time.Second}).DialContext),
 	}
 	if raw, err := kubeconfig.RawConfig(); err == nil {
@@ -79,7 +79,7 @@ func Connect(kubeconfig clientcmd.ClientConfig, contextName, namespace string) (
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig: %w", err)
 	}
-	if c.groups, err = newGroups(c.Config, transport); err != nil {
+	if c.API, err = newGroups(c.Config, transport); err != nil {
 		return nil, err
 	}
 	c.Dynamic, err = dynamic.NewForConfigAndClient(c.Config, transport)
@@ -88,7 +88,7 @@ func Connect(kubeconfig clientcmd.ClientConfig, contextName, namespace string) (
 
 // Bound limits ctx to the time allowed for a few API requests.
 func (c *Client) Bound(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, c.timeout)
+	return context.WithTimeout(ctx, cmp.Or(c.timeout, 30*time.Second))
 }
 
 // Hangup closes the connections to the API server, so that the next request makes a new one.

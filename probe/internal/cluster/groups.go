@@ -15,7 +15,19 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// groups are the API groups in use. The whole clientset would add megabytes to the binary, and so to the exporter's memory.
+// API is the part of kubernetes.Interface that rollprobe uses, so client-go's fake clientset satisfies it.
+type API interface {
+	Discovery() discovery.DiscoveryInterface
+	AuthorizationV1() authorization.AuthorizationV1Interface
+	AutoscalingV2() autoscaling.AutoscalingV2Interface
+	BatchV1() batch.BatchV1Interface
+	CoordinationV1() coordination.CoordinationV1Interface
+	CoreV1() core.CoreV1Interface
+	DiscoveryV1() endpoints.DiscoveryV1Interface
+	NetworkingV1() networking.NetworkingV1Interface
+}
+
+// groups implements API. The whole clientset would add megabytes to the binary, and so to the exporter's memory.
 type groups struct {
 	discovery     *discovery.DiscoveryClient
 	authorization *authorization.AuthorizationV1Client
@@ -41,11 +53,11 @@ func newGroups(config *rest.Config, transport *http.Client) (*groups, error) {
 	return &g, errors.Join(errs[:]...)
 }
 
-func (g *groups) Discovery() *discovery.DiscoveryClient                 { return g.discovery }
-func (g *groups) AuthorizationV1() *authorization.AuthorizationV1Client { return g.authorization }
-func (g *groups) AutoscalingV2() *autoscaling.AutoscalingV2Client       { return g.autoscaling }
-func (g *groups) BatchV1() *batch.BatchV1Client                         { return g.batch }
-func (g *groups) CoordinationV1() *coordination.CoordinationV1Client    { return g.coordination }
-func (g *groups) CoreV1() *core.CoreV1Client                            { return g.core }
-func (g *groups) DiscoveryV1() *endpoints.DiscoveryV1Client             { return g.endpoints }
-func (g *groups) NetworkingV1() *networking.NetworkingV1Client          { return g.networking }
+func (g *groups) Discovery() discovery.DiscoveryInterface                 { return g.discovery }
+func (g *groups) AuthorizationV1() authorization.AuthorizationV1Interface { return g.authorization }
+func (g *groups) AutoscalingV2() autoscaling.AutoscalingV2Interface       { return g.autoscaling }
+func (g *groups) BatchV1() batch.BatchV1Interface                         { return g.batch }
+func (g *groups) CoordinationV1() coordination.CoordinationV1Interface    { return g.coordination }
+func (g *groups) CoreV1() core.CoreV1Interface                            { return g.core }
+func (g *groups) DiscoveryV1() endpoints.DiscoveryV1Interface             { return g.endpoints }
+func (g *groups) NetworkingV1() networking.NetworkingV1Interface          { return g.networking }

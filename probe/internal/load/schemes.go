@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -64,3 +65,22 @@ func UsesTLS(name string) bool { return schemes[name].tls }
 
 // PortOf returns a URL's port, or that of its scheme.
 func PortOf(address *url.URL) string { return cmp.Or(address.Port(), schemes[address.Scheme].port) }
+
+// Schemes lists the URL schemes that can be sent.
+func Schemes() []string {
+	return []string{"http", "https", "fastcgi", "h2", "h2c", "grpc", "grpcs", "ws", "wss"}
+}
+
+// ChangesNothing reports whether a request is safe to send straight to pods, beside the load.
+func ChangesNothing(target vegeta.Target) bool {
+	address, err := url.Parse(target.URL)
+	switch {
+	case err != nil:
+		return false
+	case address.Scheme == "grpc", address.Scheme == "grpcs":
+		return address.Path == recording.HealthCheck || strings.Trim(address.Path, "/") == ""
+	case address.Scheme == "ws", address.Scheme == "wss":
+		return len(target.Body) == 0
+	}
+	return target.Method == http.MethodGet || target.Method == http.MethodHead
+}

@@ -1,18 +1,14 @@
-package probe
+package requests
 
 import (
 	"cmp"
 	"errors"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 
-	vegeta "github.com/tsenart/vegeta/v12/lib"
-
 	"github.com/rollprobe/rollprobe/probe/internal/load"
-	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
 func isGRPC(scheme string) bool { return scheme == "grpc" || scheme == "grpcs" }
@@ -21,14 +17,14 @@ func isWebSocket(scheme string) bool { return scheme == "ws" || scheme == "wss" 
 
 // protocolOver applies --protocol to a destination's own scheme, which may be empty.
 // A URL's or an Ingress's scheme is sure to tell whether there is TLS. A port's is a guess.
-func (o Options) protocolOver(scheme string, sure bool) string {
-	plain, secure := o.Protocol, o.Protocol
+func (s *Spec) protocolOver(scheme string, sure bool) string {
+	plain, secure := s.options.Protocol, s.options.Protocol
 	switch {
-	case o.Protocol == "http2":
+	case s.options.Protocol == "http2":
 		plain, secure = "h2c", "h2"
-	case o.Protocol == "websocket", o.Protocol == "ws" && sure:
+	case s.options.Protocol == "websocket", s.options.Protocol == "ws" && sure:
 		plain, secure = "ws", "wss"
-	case o.Protocol == "grpc" && sure:
+	case s.options.Protocol == "grpc" && sure:
 		secure = "grpcs"
 	}
 	if load.UsesTLS(scheme) {
@@ -43,11 +39,11 @@ func fitsURL(protocol, scheme string) bool {
 }
 
 // methodFor gives the one method that a protocol has, unless --method says otherwise.
-func (o Options) methodFor(protocol, usual string) string {
+func (s *Spec) methodFor(protocol, usual string) string {
 	switch {
-	case o.Method == "" && isGRPC(protocol):
+	case s.options.Method == "" && isGRPC(protocol):
 		return http.MethodPost
-	case o.Method == "" && isWebSocket(protocol):
+	case s.options.Method == "" && isWebSocket(protocol):
 		return http.MethodGet
 	}
 	return usual
@@ -77,18 +73,4 @@ func checkStatuses(config load.Config) error {
 		return errors.New("--expect-status holds an HTTP status, and the load is gRPC: write a list such as ok,not-found")
 	}
 	return nil
-}
-
-// changesNothing reports whether a request is safe to send straight to pods, beside the load.
-func changesNothing(target vegeta.Target) bool {
-	address, err := url.Parse(target.URL)
-	switch {
-	case err != nil:
-		return false
-	case isGRPC(address.Scheme):
-		return address.Path == recording.HealthCheck || strings.Trim(address.Path, "/") == ""
-	case isWebSocket(address.Scheme):
-		return len(target.Body) == 0
-	}
-	return target.Method == http.MethodGet || target.Method == http.MethodHead
 }

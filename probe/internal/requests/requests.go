@@ -1,4 +1,5 @@
-package probe
+// Package requests turns the user's options into the configuration of the load.
+package requests
 
 import (
 	"cmp"
@@ -17,62 +18,82 @@ import (
 	"github.com/rollprobe/rollprobe/probe/internal/load"
 	"github.com/rollprobe/rollprobe/probe/internal/options"
 	"github.com/rollprobe/rollprobe/probe/internal/redact"
-	"github.com/rollprobe/rollprobe/probe/internal/route"
 	"github.com/rollprobe/rollprobe/probe/internal/textfile"
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
 var errNoScript = errors.New("FastCGI needs a script: pass --script with its path inside the container")
 
-// requests is the load, as far as it is known before a route is.
-type requests struct {
-	config load.Config
+// Spec is the load, as far as it is known before a route is.
+type Spec struct {
+	// URL is where the user said that load goes, or nil.
+	URL *url.URL
+	// Host is the Host header, if the user gave one.
+	Host string
+
+	options options.Options
+	config  load.Config
 	// template is the one request, without its URL, when there is no targets file.
 	template vegeta.Target
-	// url is where the user said that load goes, if they did.
-	url *url.URL
 }
 
-func (o Options) readRequests() (r requests, err error) {
-	r.config = load.Config{
+// Destination is where a route sends load. Its fields are those of route.Route.
+type Destination struct {
+	Address, Host, Scheme, Path string
+	Kind                        recording.Route
+}
+
+// Read checks the options that describe requests, and reads the files that they name.
+func Read(o options.Options) (_ *Spec, err error) {
+	for _, choice := range []struct{ flag, value, allowed string }{
+		{"protocol", o.Protocol, "http https fastcgi h2 h2c http2 grpc grpcs ws wss websocket"},
+		{"connections", o.Connections, "new reuse both"},
+	} {
+		if allowed := strings.Fields(choice.allowed); choice.value != "" && !slices.Contains(allowed, choice.value) {
+			return nil, fmt.Errorf("--%s cannot be %q: choose from %s", choice.flag, choice.value, strings.Join(allowed, ", "))
+		}
+	}
+	s := &Spec{options: o}
+	s.config = load.Config{
 		Rate: o.Rate, Timeout: o.ResponseTimeout, ExpectBody: o.ExpectBody, PodHeader: o.PodHeader,
 		Script: o.Script, Insecure: o.Insecure,
 	}
-	if r.config.ExpectStatus, r.config.ExpectCodes, err = parseStatuses(o.ExpectStatus); err != nil {
-		return r, err
+	if s.config.ExpectStatus, s.config.ExpectCodes, err = parseStatuses(o.ExpectStatus); err != nil {
+		return nil, err
 	}
-	if r.config.Params, err = options.Pairs("param", o.Params); err != nil {
-		return r, err
+	if s.config.Params, err = options.Pairs("param", o.Params); err != nil {
+		return nil, err
 	}
-	if err = o.readCertificates(&r.config); err != nil {
-		return r, err
+	if err = readCertificates(o, &s.config); err != nil {
+		return nil, err
 	}
-	if r.template, err = o.readTemplate(); err != nil {
-		return r, err
+	if s.template, err = readTemplate(o); err != nil {
+		return nil, err
 	}
+	s.Host = s.template.Header.Get("Host")
 	address := o.URL
 	if o.Targets != "" {
-		if r.config.Targets, err = load.ReadTargets(o.path(o.Targets), r.template); err != nil {
-			return r, err
+		if s.config.Targets, err = load.ReadTargets(o.Resolve(o.Targets), s.template); err != nil {
+			return nil, err
 		}
 		if o.Service == "" && o.Ingress == "" && o.Via == "" {
-			address = r.config.Targets[0].URL
+			address = s.config.Targets[0].URL
 		}
 	}
 	if address != "" {
-		if r.url, err = parseURL(address); err != nil {
-			return r, err
+		if s.URL, err = parseURL(address); err != nil {
+			return nil, err
 		}
 	}
 	// Any route will do to find what is wrong with the rest.
-	_, err = o.loadConfig(r, &route.Route{Host: "service"})
-	return r, err
+	_, err = s.Config(Destination{Host: "service"})
+	return s, err
 }
 
-func (o Options) readTemplate() (t vegeta.Target, err error) {
+func readTemplate(o options.Options) (t vegeta.Target, err error) {
 	t = vegeta.Target{Method: strings.ToUpper(o.Method), Header: http.Header{}, Body: []byte(o.Body)}
 	if file, named := strings.CutPrefix(o.Body, "@"); named {
-		if t.Body, err = textfile.ReadRaw(o.path(file), load.MaxBody); err != nil {
+		if t.Body, err = textfile.ReadRaw(o.Resolve(file), load.MaxBody); err != nil {
 			return t, fmt.Errorf("--body: %w", err)
 		}
 	}
@@ -99,7 +120,7 @@ func (o Options) readTemplate() (t vegeta.Target, err error) {
 	return t, nil
 }
 
-func (o Options) readCertificates(config *load.Config) (err error) {
+func readCertificates(o options.Options, config *load.Config) (err error) {
 	if o.Key != "" && o.Cert == "" {
 		return errors.New("--key is of no use alone: pass --cert too")
 	}
@@ -110,7 +131,7 @@ func (o Options) readCertificates(config *load.Config) (err error) {
 		if file.path == "" {
 			continue
 		}
-		if *file.into, err = textfile.Read(o.path(file.path), options.MaxFile); err != nil {
+		if *file.into, err = textfile.Read(o.Resolve(file.path), options.MaxFile); err != nil {
 			return fmt.Errorf("--%s: %w", file.flag, err)
 		}
 	}
@@ -150,14 +171,14 @@ func parseStatuses(list string) (ranges []load.StatusRange, codes []int, err err
 	return ranges, codes, nil
 }
 
-// loadConfig completes the load for a route.
-func (o Options) loadConfig(r requests, way *route.Route) (load.Config, error) {
-	config := r.config
-	config.Address, config.Direct = way.Address, way.Kind == recording.Direct
-	base := cmp.Or(r.url, &url.URL{Scheme: way.Scheme, Host: way.Host})
+// Config completes the load for a route.
+func (s *Spec) Config(to Destination) (load.Config, error) {
+	o, config := s.options, s.config
+	config.Address, config.Direct = to.Address, to.Kind == recording.Direct
+	base := cmp.Or(s.URL, &url.URL{Scheme: to.Scheme, Host: to.Host})
 	scripted := o.Script != "" || config.Params["SCRIPT_FILENAME"] != ""
-	config.Protocol = cmp.Or(o.protocolOver(base.Scheme, r.url != nil || o.Ingress != ""), "http")
-	if scripted && o.Protocol == "" && r.url == nil {
+	config.Protocol = cmp.Or(s.protocolOver(base.Scheme, s.URL != nil || o.Ingress != ""), "http")
+	if scripted && o.Protocol == "" && s.URL == nil {
 		config.Protocol = "fastcgi"
 	}
 	switch fastCGI := config.Protocol == "fastcgi"; {
@@ -165,32 +186,32 @@ func (o Options) loadConfig(r requests, way *route.Route) (load.Config, error) {
 		return config, errNoScript
 	case !fastCGI && (scripted || len(o.Params) > 0):
 		return config, fmt.Errorf("--script and --param are for FastCGI, not %s: drop them, or pass --protocol fastcgi", config.Protocol)
-	case r.url != nil && !fastCGI && !fitsURL(config.Protocol, r.url.Scheme):
+	case s.URL != nil && !fastCGI && !fitsURL(config.Protocol, s.URL.Scheme):
 		return config, fmt.Errorf("--protocol %s contradicts the URL: change its scheme instead", o.Protocol)
 	}
 
 	config.Lanes = map[string][]recording.Lane{
 		"new": {recording.NewLane}, "reuse": {recording.ReuseLane}, "both": {recording.NewLane, recording.ReuseLane},
-	}[o.connections(config.Protocol)]
+	}[s.connections(config.Protocol)]
 	if o.Targets == "" {
-		address, err := withPath(*base, cmp.Or(o.Path, way.Path))
+		address, err := withPath(*base, cmp.Or(o.Path, to.Path))
 		if err != nil {
 			return config, err
 		}
 		if address.Scheme = config.Protocol; isGRPC(config.Protocol) && address.Path == "/" {
 			address.Path = recording.HealthCheck
 		}
-		config.Targets = []vegeta.Target{r.template}
-		config.Targets[0].URL, config.Targets[0].Method = address.String(), o.methodFor(config.Protocol, r.template.Method)
+		config.Targets = []vegeta.Target{s.template}
+		config.Targets[0].URL, config.Targets[0].Method = address.String(), s.methodFor(config.Protocol, s.template.Method)
 	} else {
-		config.Targets = o.withScheme(config.Targets, scripted)
+		config.Targets = s.withScheme(config.Targets, scripted)
 		config.Protocol, _, _ = strings.Cut(config.Targets[0].URL, ":")
 		if !scripted && slices.ContainsFunc(config.Targets, func(t vegeta.Target) bool { return strings.HasPrefix(t.URL, "fastcgi:") }) {
 			return config, errNoScript
 		}
 	}
 	// Until there is a route, its port may yet name another protocol.
-	if settled := o.Protocol != "" || r.url != nil || way.Kind != "" || way.Scheme != ""; settled {
+	if settled := o.Protocol != "" || s.URL != nil || to.Kind != "" || to.Scheme != ""; settled {
 		if err := checkStatuses(config); err != nil {
 			return config, err
 		}
@@ -200,11 +221,11 @@ func (o Options) loadConfig(r requests, way *route.Route) (load.Config, error) {
 }
 
 // connections defaults to new ones for FastCGI, where a kept connection pins a worker.
-func (o Options) connections(protocol string) string {
+func (s *Spec) connections(protocol string) string {
 	if protocol == "fastcgi" {
-		return cmp.Or(o.Connections, "new")
+		return cmp.Or(s.options.Connections, "new")
 	}
-	return cmp.Or(o.Connections, "both")
+	return cmp.Or(s.options.Connections, "both")
 }
 
 func withPath(address url.URL, path string) (url.URL, error) {
@@ -219,14 +240,14 @@ func withPath(address url.URL, path string) (url.URL, error) {
 }
 
 // withScheme makes the targets of a file follow --protocol or --script.
-func (o Options) withScheme(targets []vegeta.Target, scripted bool) []vegeta.Target {
+func (s *Spec) withScheme(targets []vegeta.Target, scripted bool) []vegeta.Target {
 	changed := make([]vegeta.Target, len(targets))
 	for i, target := range targets {
 		scheme, rest, _ := strings.Cut(target.URL, ":")
 		if scheme = strings.ToLower(scheme); scheme == "fcgi" {
 			scheme = "fastcgi"
 		}
-		if scheme = o.protocolOver(scheme, true); scripted {
+		if scheme = s.protocolOver(scheme, true); scripted {
 			scheme = "fastcgi"
 		}
 		target.URL = scheme + ":" + rest
@@ -235,13 +256,22 @@ func (o Options) withScheme(targets []vegeta.Target, scripted bool) []vegeta.Tar
 	return changed
 }
 
-func (o Options) describeLoad(config load.Config) recording.Load {
+// Describe says what the load is, for a recording's header.
+func (s *Spec) Describe(config load.Config) recording.Load {
 	described := recording.Load{
-		Protocol: config.Protocol, Rate: config.Rate, Connections: o.connections(config.Protocol),
+		Protocol: config.Protocol, Rate: config.Rate, Connections: s.connections(config.Protocol),
 		ResponseTimeout: config.Timeout, From: "local",
 	}
 	for _, target := range config.Targets {
 		described.Targets = append(described.Targets, recording.Target{Method: target.Method, URL: redact.URL(target.URL), HasBody: len(target.Body) > 0})
 	}
 	return described
+}
+
+// Notes tells the user when the protocol was chosen from the Service's port.
+func (s *Spec) Notes(config load.Config, to Destination) []string {
+	if s.options.Protocol == "" && config.Protocol == to.Scheme && !strings.HasPrefix(config.Protocol, "http") && config.Protocol != "fastcgi" {
+		return []string{"Load is " + config.Protocol + ", going by the Service's port: --protocol chooses another."}
+	}
+	return nil
 }
