@@ -122,8 +122,29 @@ func sampleWithReach() contents {
 	return c
 }
 
+// sampleWithWorkloads is what testdata/version1-workloads.rec holds: a list of workloads, each with its kind described.
+func sampleWithWorkloads() contents {
+	c := sampleWithReach()
+	c.Header.Workload.KindInfo = Kind{APIVersion: "apps/v1", Strategy: "strategy", Limits: "limits", Type: "Rolling", Excludes: "other", NoSurge: true}
+	c.Header.Others = []*Workload{{Namespace: "shop", Kind: "DaemonSet", Name: "cache"}}
+	c.Facts = append([]Fact{{Workload: 1, Status: &Status{Desired: 2}}}, c.Facts...)
+	return c
+}
+
+func TestWorkloadsAreListedWithTheirKinds(t *testing.T) {
+	workloads := sampleWithWorkloads().Header.Workloads()
+	if len(workloads) != 2 || workloads[0].DescribeKind().Limits != "limits" || workloads[1].DescribeKind().Strategy != "updateStrategy" {
+		t.Errorf("got %+v, want the first kind as recorded and the second from its name", workloads)
+	}
+	if alone := (Header{}); alone.Workloads() != nil || alone.Workload.DescribeKind() != (Kind{}) {
+		t.Error("load that ran alone has a workload")
+	}
+}
+
 func TestVersion1StaysReadable(t *testing.T) {
-	for file, want := range map[string]contents{"version1.rec": sample(), "version1-reach.rec": sampleWithReach()} {
+	for file, want := range map[string]contents{
+		"version1.rec": sample(), "version1-reach.rec": sampleWithReach(), "version1-workloads.rec": sampleWithWorkloads(),
+	} {
 		rec, err := Open("testdata/" + file)
 		if err != nil {
 			t.Fatal(err)
@@ -153,7 +174,7 @@ func TestSampleSetsEveryField(t *testing.T) {
 			}
 		}
 	}
-	visit(reflect.ValueOf(sampleWithReach()))
+	visit(reflect.ValueOf(sampleWithWorkloads()))
 	for name, isSet := range set {
 		if !isSet {
 			t.Errorf("the sample leaves %s unset", name)

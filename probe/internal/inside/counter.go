@@ -12,7 +12,7 @@ import (
 )
 
 // counterScript prints, for each request on its input, the TCP segments that the pod has received, less the resets that
-// it has sent: checks of a closed port then count for nothing. It uses builtins only, so it starts no process. It ends
+// it has sent, so that checks of a closed port do not count. It uses builtins only, so it starts no process. It ends
 // with its input, or after 20 requests.
 const counterScript = `left=20
 while [ $left -gt 0 ] && read -r request && [ "$request" = read ]; do
@@ -30,7 +30,7 @@ type execFunc func(ctx context.Context, in io.Reader, out io.Writer, command ...
 type counter struct {
 	requests *io.PipeWriter
 	answers  chan string
-	// ended is closed when the shell has, with err.
+	// ended is closed when the shell has exited, and err says why.
 	ended  chan struct{}
 	err    error
 	cancel context.CancelFunc
@@ -59,7 +59,7 @@ func startCounter(ctx context.Context, exec execFunc) *counter {
 	return c
 }
 
-// ask does not wait: a pipe takes nothing until the stream is open.
+// ask writes in the background, as a write to the pipe blocks until the exec stream is open.
 func (c *counter) ask(request string) {
 	go func() { _, _ = io.WriteString(c.requests, request+"\n") }()
 }

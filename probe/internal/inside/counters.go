@@ -22,9 +22,9 @@ import (
 )
 
 const (
-	// mostPods bounds the streams that the API server is asked to hold.
+	// mostPods limits the exec streams that the API server must keep open.
 	mostPods = 32
-	// These bound what a pod that does not answer can add to a run. On the busy lab, an exec takes up to 2 s to start.
+	// These limit how long a pod that does not answer can delay a run. On the busy lab, an exec takes up to 2 s to start.
 	openLimit  = 5 * time.Second
 	readLimit  = 2 * time.Second
 	closeLimit = 500 * time.Millisecond
@@ -36,7 +36,7 @@ type Counters struct {
 	// total counts the workload's pods, and problem says why one of them is not read.
 	total   int
 	problem string
-	// times has the middle of each reading.
+	// times holds the midpoint of each reading.
 	times []time.Time
 }
 
@@ -67,7 +67,7 @@ func (p *podCounter) open(ctx context.Context, client *cluster.Client) error {
 	}
 	err := errors.New("it is not ready")
 	for _, status := range slices.Concat(p.pod.Status.ContainerStatuses, p.pod.Status.InitContainerStatuses) {
-		// A pod that is not ready gets the prober's own checks, which would pass for load.
+		// The prober checks a pod that is not ready directly, and that traffic would be taken for load.
 		if status.State.Running == nil || !isReady(p.pod) || ctx.Err() != nil {
 			continue
 		}
@@ -92,7 +92,7 @@ func isReady(pod *core.Pod) bool {
 	})
 }
 
-// each does something in all pods at once, and gives up those in which it fails.
+// each calls do for all pods at once. A pod for which it fails is not read again.
 func (c *Counters) each(ctx context.Context, limit time.Duration, do func(context.Context, *podCounter) error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -129,7 +129,7 @@ func (c *Counters) Read(ctx context.Context) bool {
 // Readings counts those taken so far.
 func (c *Counters) Readings() int { return len(c.times) }
 
-// rates gives the segments a second between each two readings, from one up to before another.
+// rates gives the segments a second between consecutive readings in the range [from, to).
 func (c *Counters) rates(from, to int) (rates []float64) {
 	for i := from + 1; i < to; i++ {
 		var segments float64
@@ -152,7 +152,7 @@ func (c *Counters) Close() {
 	all.Wait()
 }
 
-// Sum gives what the readings come to, when the first atRest were taken before the load and good answers came during the others.
+// Sum summarizes the readings. The first atRest were taken before the load, and answers counts the good answers during the others.
 func (c *Counters) Sum(atRest int, answers float64) Sum {
 	s := Sum{Counters: recording.Counters{
 		Pods: c.total, Read: len(c.working()), Rest: c.rates(0, atRest), Load: c.rates(atRest, len(c.times)), Problem: c.problem,

@@ -8,13 +8,13 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// fewestAnswers is how many it takes to say that none reached a pod. A reading's time is uncertain by a few.
+// fewestAnswers is how many answers are needed to say that none came from a pod, as their count is uncertain by a few.
 const fewestAnswers = 20
 
-// Sum is what the readings come to.
+// Sum is a summary of the readings.
 type Sum struct {
 	recording.Counters
-	// length is that of the readings under load, and fromProbes the segments that the kubelet is certain to have sent in it.
+	// length is the time read under load, and fromProbes the fewest segments that the kubelet's probes sent in it.
 	length     time.Duration
 	fromProbes float64
 }

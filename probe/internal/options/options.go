@@ -56,6 +56,9 @@ type Options struct {
 
 	Budget recording.Budget
 	Record string
+
+	// Extra holds the values of flags that have no field of their own, by the flag's name.
+	Extra map[string]string
 }
 
 // Agent describes the pods that send load from inside the cluster.

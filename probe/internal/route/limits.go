@@ -8,18 +8,18 @@ import (
 	core "k8s.io/api/core/v1"
 )
 
-// findLimits says what the Services' own settings keep the load from seeing.
+// findLimits notes the Services' settings that keep load from some pods, or off the users' path.
 func (f *finder) findLimits() {
 	add := func(holds bool, format string, args ...any) {
 		if holds {
 			f.Limits = append(f.Limits, fmt.Sprintf(format, args...))
 		}
 	}
-	via := cmp.Or(f.Request.Via, "clusterip")
-	for _, service := range f.OnTheWay() {
+	via := cmp.Or(f.Options.Via, "clusterip")
+	for _, service := range f.Crossed() {
 		spec := service.Spec
 		// An ingress controller, and a client of a headless Service, choose among the pods themselves.
-		if f.Ingress != "" || spec.ClusterIP == core.ClusterIPNone {
+		if f.PicksPods || spec.ClusterIP == core.ClusterIPNone {
 			continue
 		}
 		internal := service != f.Entry || via == "clusterip"

@@ -5,8 +5,6 @@ package route
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"net"
 	"net/url"
 	"slices"
 	"strconv"
@@ -15,34 +13,70 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	netutils "k8s.io/utils/net"
 
-	"github.com/rollprobe/rollprobe/probe/internal/load"
+	"github.com/rollprobe/rollprobe/probe/internal/cluster"
+	"github.com/rollprobe/rollprobe/probe/internal/options"
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// Request is what the user said of the destination. Service, Ingress and URL may all be empty.
+// Kinds lists the ways to name a destination. With none of their flags, it is the workload's own Service.
+var Kinds = []*Kind{&toService, &toIngress, &toURL}
+
+// Kind describes one way to name a destination.
+type Kind struct {
+	// Any one of Flags chooses it.
+	Flags []options.Flag
+	// Allow, if set, adds the permissions that it needs beyond listing Services.
+	Allow func(*cluster.Rules)
+	// find fills in the finder's Route.
+	find func(*finder, context.Context) error
+}
+
+// Flags lists the flags of all kinds.
+func Flags() (flags []options.Flag) {
+	for _, kind := range Kinds {
+		flags = append(flags, kind.Flags...)
+	}
+	return flags
+}
+
+// Choose returns the kind that o's flags name, or nil if they name none.
+func Choose(o options.Options) (chosen *Kind, err error) {
+	var names []string
+	for _, kind := range Kinds {
+		if given := options.Given(o, kind.Flags...); given != nil {
+			chosen, names = kind, append(names, given[0])
+		}
+	}
+	return chosen, options.AtMostOne(names...)
+}
+
+// Request says where the user wants load to go.
 type Request struct {
-	Service, Ingress string
-	URL              *url.URL
-	// Via is clusterip, nodeport or loadbalancer.
-	Via      string
-	IPFamily core.IPFamily
-	// Host and Path choose among an Ingress's rules.
-	Host, Path string
+	// Kind is what Choose returned.
+	Kind    *Kind
+	Options options.Options
+	// URL is that of --url or of the first of --targets, and HostHeader the requests' Host header, if they have one.
+	URL        *url.URL
+	HostHeader string
 	// Outside is set when load is sent from outside the cluster's pods.
 	Outside bool
 }
 
-// Route is a destination for load, and the way from it to the workload's pods.
+// Route is a destination for load, and the path from it to the workload's pods.
 type Route struct {
 	// Scheme is empty when the cluster's objects do not tell.
 	Scheme, Host, Path string
 	// Address is what to dial. It is empty when a URL was given.
 	Address string
-	Kind    recording.Route
-	Via     string
+	// SureOfTLS is set when the objects say for certain whether there is TLS. A port's name is only a hint.
+	SureOfTLS bool
+	// Hop says whether connections end at a pod or at a proxy, and Via names the object that load is sent to.
+	Hop recording.Route
+	Via string
+	// PicksPods is set when a proxy chooses among the pods itself, so that the Service's traffic policies do not apply.
+	PicksPods bool
 	// ClusterNetwork is set when the address is one that only the cluster's own network reaches.
 	ClusterNetwork bool
 	Headless       bool
@@ -52,7 +86,7 @@ type Route struct {
 	// Limits say where load can reach only some pods, or does not take the users' path.
 	Limits []string
 
-	// Entry is the Service that load is sent to, if it is sent to one.
+	// Entry is the Service that load is sent to, or nil.
 	Entry *core.Service
 	// Backend is the workload's own Service, if it has one, and TargetPort the pods' port behind it.
 	Backend    *core.Service
@@ -62,8 +96,8 @@ type Route struct {
 	Services []core.Service
 }
 
-// OnTheWay lists the Services that load is known to cross.
-func (r *Route) OnTheWay() []*core.Service {
+// Crossed lists the Services that load is known to cross.
+func (r *Route) Crossed() []*core.Service {
 	return slices.DeleteFunc(slices.Compact([]*core.Service{r.Entry, r.Backend}), func(service *core.Service) bool { return service == nil })
 }
 
@@ -71,6 +105,8 @@ type finder struct {
 	Request
 	Route
 	workload *workload.Workload
+	// wantedFamily is that of --ip-family.
+	wantedFamily core.IPFamily
 	// own are the Services that select the workload's pods.
 	own []*core.Service
 }
@@ -82,6 +118,7 @@ func Find(ctx context.Context, w *workload.Workload, request Request) (*Route, e
 		return nil, w.Client.Explain("list services", err)
 	}
 	f := &finder{Request: request, workload: w, Route: Route{Services: services.Items}}
+	f.wantedFamily = map[string]core.IPFamily{"ipv4": core.IPv4Protocol, "ipv6": core.IPv6Protocol}[request.Options.IPFamily]
 	podLabels, err := f.podLabels(ctx)
 	if err != nil {
 		return nil, err
@@ -91,24 +128,20 @@ func Find(ctx context.Context, w *workload.Workload, request Request) (*Route, e
 			f.own = append(f.own, &f.Services[i])
 		}
 	}
-	// A StatefulSet's headless Service is for its peers, when it has an ordinary one too.
+	// Prefer an ordinary Service: a headless one beside it is for a StatefulSet's peers.
 	slices.SortStableFunc(f.own, func(a, b *core.Service) int { return headlessLast(a) - headlessLast(b) })
 
-	switch {
-	case request.URL != nil:
-		err = f.toURL()
-	case request.Ingress != "":
-		err = f.toIngress(ctx)
-	default:
-		err = f.toService(ctx)
+	kind := cmp.Or(request.Kind, &toService)
+	if request.URL != nil {
+		kind = &toURL
 	}
-	if err != nil {
+	if err := kind.find(f, ctx); err != nil {
 		return nil, err
 	}
 	f.chooseBackend()
 	f.findLimits()
-	if f.LookupFamily = request.IPFamily; f.Headless {
-		f.LookupFamily = f.Family // that of the endpoints which are watched
+	if f.LookupFamily = f.wantedFamily; f.Headless {
+		f.LookupFamily = f.Family // only the endpoints of this family are watched
 	}
 	return &f.Route, nil
 }
@@ -124,7 +157,8 @@ func (f *finder) podLabels(ctx context.Context) (map[string]string, error) {
 	return pod.Labels, nil
 }
 
-// selects ignores the revision, which Argo Rollouts adds to selectors and templates do not have.
+// selects reports whether service selects pods with these labels. It ignores the revision label, which Argo Rollouts
+// adds to a Service's selector but not to the pod template.
 func selects(service *core.Service, podLabels labels.Set, revisionLabel string) bool {
 	for key, value := range service.Spec.Selector {
 		if key != revisionLabel && (!podLabels.Has(key) || podLabels[key] != value) {
@@ -143,42 +177,13 @@ func headlessLast(service *core.Service) int {
 	return 0
 }
 
-// toURL recognises a URL that spells out the address of a Service.
-func (f *finder) toURL() error {
-	f.Kind = recording.UnknownRoute
-	host := f.URL.Hostname()
-	if f.IPFamily != "" && net.ParseIP(host) != nil && InFamily(f.IPFamily, host) == "" {
-		return fmt.Errorf("the URL's address is not %s: drop --ip-family, or give a host name", f.IPFamily)
-	}
-	port := load.PortOf(f.URL)
-	for i := range f.Services {
-		service := &f.Services[i]
-		name := dnsName(service)
-		byName := !f.Outside && slices.Contains(
-			[]string{service.Name, service.Name + "." + service.Namespace, name, name + ".cluster.local"}, host)
-		if !byName && !slices.Contains(service.Spec.ClusterIPs, host) {
-			continue
-		}
-		for _, candidate := range service.Spec.Ports {
-			if strconv.Itoa(int(candidate.Port)) == port {
-				f.ClusterNetwork = true
-				f.aimAt(service, candidate)
-			}
-		}
-	}
-	if f.ClusterNetwork && (f.IPFamily == core.IPv6Protocol || netutils.IsIPv6String(host)) {
-		f.Family = core.IPv6Protocol
-	}
-	return nil
-}
-
-// aimAt notes that load enters at this port of service.
-func (f *finder) aimAt(service *core.Service, port core.ServicePort) {
-	f.Route.Via, f.Kind = "service/"+service.Name+":"+strconv.Itoa(int(port.Port)), recording.Proxied
+// enterAt notes that load enters at this port of service.
+func (f *finder) enterAt(service *core.Service, port core.ServicePort) {
+	f.Via, f.Hop = "service/"+service.Name+":"+strconv.Itoa(int(port.Port)), recording.Proxied
 	if f.Entry = service; slices.Contains(f.own, service) {
-		f.Kind, f.Backend, f.TargetPort = recording.Direct, service, port.TargetPort
+		f.Hop, f.Backend, f.TargetPort = recording.Direct, service, port.TargetPort
 	} else if len(service.Spec.Selector) == 0 {
-		f.Kind = recording.UnknownRoute
+		f.Hop = recording.UnknownRoute
 	}
 }
 

@@ -13,11 +13,23 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	netutils "k8s.io/utils/net"
 
+	"github.com/rollprobe/rollprobe/probe/internal/options"
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-func (f *finder) toService(ctx context.Context) error {
-	reference := f.Service
+var toService = Kind{
+	Flags: []options.Flag{{
+		Name: "service", Usage: "send load to this Service, as `NAME[:PORT]` (default: the one that selects the pods)",
+		Field: func(o *options.Options) any { return &o.Service },
+	}, {
+		Name: "via", Usage: "the Service's `address` to use: clusterip, nodeport or loadbalancer (default clusterip)",
+		Field: func(o *options.Options) any { return &o.Via }, Choices: []string{"clusterip", "nodeport", "loadbalancer"},
+	}},
+	find: (*finder).findService,
+}
+
+func (f *finder) findService(ctx context.Context) error {
+	reference := f.Options.Service
 	for _, prefix := range []string{"svc/", "service/", "services/"} {
 		reference = strings.TrimPrefix(reference, prefix)
 	}
@@ -30,20 +42,20 @@ func (f *finder) toService(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	f.aimAt(service, port)
+	f.enterAt(service, port)
 	f.Scheme = schemeOf(port)
-	f.Route.Host = dnsName(service)
+	f.Host = dnsName(service)
 	if port.Port != 80 && port.Port != 443 {
-		f.Route.Host = hostPort(f.Route.Host, port.Port)
+		f.Host = hostPort(f.Host, port.Port)
 	}
 	if len(service.Spec.IPFamilies) > 0 {
-		f.Family = cmp.Or(f.IPFamily, service.Spec.IPFamilies[0])
+		f.Family = cmp.Or(f.wantedFamily, service.Spec.IPFamilies[0])
 		if !slices.Contains(service.Spec.IPFamilies, f.Family) {
 			return fmt.Errorf("service/%s has no %s address: drop --ip-family, or make it dual-stack", service.Name, f.Family)
 		}
 	}
 
-	switch f.Request.Via {
+	switch f.Options.Via {
 	case "nodeport":
 		return f.toNodePort(ctx, service, port)
 	case "loadbalancer":
@@ -148,7 +160,7 @@ func (f *finder) toClusterIP(ctx context.Context, service *core.Service, port co
 			}
 		}
 	}
-	f.Address, f.Headless = hostPort(dnsName(service), cmp.Or(number, port.Port)), f.Kind == recording.Direct
+	f.Address, f.Headless = hostPort(dnsName(service), cmp.Or(number, port.Port)), f.Hop == recording.Direct
 	return nil
 }
 
@@ -188,8 +200,8 @@ func (f *finder) toLoadBalancer(service *core.Service, port core.ServicePort) er
 	for _, ingress := range service.Status.LoadBalancer.Ingress {
 		if host := cmp.Or(InFamily(f.Family, ingress.IP), ingress.Hostname); host != "" {
 			f.Address = hostPort(host, port.Port)
-			if f.Kind == recording.Direct {
-				f.Kind = recording.UnknownRoute
+			if f.Hop == recording.Direct {
+				f.Hop = recording.UnknownRoute
 			}
 			return nil
 		}

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/rollprobe/rollprobe/probe/internal/cluster"
-	"github.com/rollprobe/rollprobe/probe/internal/trigger"
+	k8sobjects "github.com/rollprobe/rollprobe/probe/internal/objects"
 	"github.com/rollprobe/rollprobe/probe/internal/watch"
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 )
@@ -45,7 +45,7 @@ func Check(ctx context.Context, client *cluster.Client, objects []*unstructured.
 	if _, err := create(ctx, client, []string{meta.DryRunAll}); err != nil {
 		return err
 	}
-	applier := trigger.NewApplier(client)
+	applier := k8sobjects.NewApplier(client)
 	for _, object := range objects {
 		object.SetNamespace("")
 		if err := applier.RequireNamespaced(object); err != nil {
@@ -114,7 +114,7 @@ func (s *Sandbox) Fill(ctx context.Context, objects []*unstructured.Unstructured
 	timeout = max(timeout, 6*leastPatience)
 	ctx, cancel := context.WithTimeout(ctx, 2*timeout)
 	defer cancel()
-	applier := trigger.NewApplier(s.client)
+	applier := k8sobjects.NewApplier(s.client)
 	// Pods are refused until the namespace has its service account.
 	for began := time.Now(); time.Since(began) < 5*time.Second; time.Sleep(pollEvery) {
 		if _, err := s.client.CoreV1().ServiceAccounts(s.client.Namespace).Get(ctx, "default", meta.GetOptions{}); !apierrors.IsNotFound(err) {

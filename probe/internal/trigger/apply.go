@@ -2,39 +2,46 @@ package trigger
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
+	"io"
 	"strings"
 
-	core "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	apimeta "k8s.io/apimachinery/pkg/api/meta"
-	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
-	"k8s.io/client-go/discovery/cached/memory"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/restmapper"
 
-	"github.com/rollprobe/rollprobe/probe/internal/cluster"
+	"github.com/rollprobe/rollprobe/probe/internal/objects"
+	"github.com/rollprobe/rollprobe/probe/internal/options"
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 )
 
-// Apply applies objects as kubectl apply does, so that a field dropped from a manifest is removed.
-func Apply(w *workload.Workload, source string, objects []*unstructured.Unstructured) *Change {
+var apply = Kind{
+	Flag: options.Flag{
+		Name: "apply", Usage: "roll by applying the manifests at this `path`",
+		Field: func(o *options.Options) any { return &o.Apply }, Marks: []string{options.Once, options.File},
+	},
+	Allow:    (*workload.Kind).AllowChanging,
+	undoable: true,
+	read: func(o options.Options) (Factory, error) {
+		manifests, err := objects.Read(o.Resolve(o.Apply))
+		if err != nil {
+			return nil, fmt.Errorf("--apply: %w", err)
+		}
+		return func(w *workload.Workload, _ io.Writer) Trigger { return newApply(w, o.Apply, manifests) }, nil
+	},
+}
+
+func newApply(w *workload.Workload, source string, manifests []*unstructured.Unstructured) *Change {
 	var names []string
-	for _, object := range objects {
-		names = append(names, Describe(object))
+	for _, object := range manifests {
+		names = append(names, objects.Describe(object))
 	}
-	applier := NewApplier(w.Client)
-	c := &Change{workload: w, brief: "apply", full: "apply " + source + " (" + strings.Join(names, ", ") + ")"}
-	applier.updated = func(w written) { c.written = append(c.written, w) }
+	c := &Change{
+		workload: w, brief: "apply", full: "apply " + source + " (" + strings.Join(names, ", ") + ")",
+		notUndone: "Other objects that were applied stay as they are.",
+	}
+	applier := objects.NewApplier(w.Client)
+	applier.OnUpdate = c.noteWrite
 	c.edit = func(ctx context.Context, current *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
-		for _, object := range objects {
+		for _, object := range manifests {
 			applied, err := applier.Apply(ctx, object, dryRun)
 			if err != nil {
 				return nil, err
@@ -46,125 +53,4 @@ func Apply(w *workload.Workload, source string, objects []*unstructured.Unstruct
 		return current, nil
 	}
 	return c
-}
-
-// Describe gives an object's KIND/NAME.
-func Describe(object *unstructured.Unstructured) string {
-	return strings.ToLower(object.GetKind()) + "/" + object.GetName()
-}
-
-// Applier applies objects in a client's namespace.
-type Applier struct {
-	client *cluster.Client
-	mapper apimeta.RESTMapper
-	// updated, if set, is told of each object that was really changed.
-	updated func(written)
-}
-
-// NewApplier learns the cluster's kinds on first use.
-func NewApplier(client *cluster.Client) *Applier {
-	return &Applier{client: client, mapper: restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery()))}
-}
-
-// Apply creates or updates one object.
-func (a *Applier) Apply(ctx context.Context, manifest *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
-	object := manifest.DeepCopy()
-	api, err := a.resource(object)
-	if err != nil {
-		return nil, err
-	}
-	unstructured.RemoveNestedField(object.Object, "metadata", "annotations", core.LastAppliedConfigAnnotation)
-	record, err := json.Marshal(object)
-	if err == nil {
-		err = unstructured.SetNestedField(object.Object, string(record), "metadata", "annotations", core.LastAppliedConfigAnnotation)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot apply %s: %w", Describe(object), err)
-	}
-
-	live, err := api.Get(ctx, object.GetName(), meta.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		live, err = api.Create(ctx, object,
-			meta.CreateOptions{DryRun: dryRun, FieldManager: fieldManager, FieldValidation: meta.FieldValidationStrict})
-	} else if err == nil {
-		var kind types.PatchType
-		var patch []byte
-		if kind, patch, err = threeWayPatch(live, object); err != nil {
-			return nil, fmt.Errorf("cannot apply %s: %w", Describe(object), err)
-		}
-		before := live
-		live, err = api.Patch(ctx, object.GetName(), kind, patch,
-			meta.PatchOptions{DryRun: dryRun, FieldManager: fieldManager, FieldValidation: meta.FieldValidationStrict})
-		if err == nil && len(dryRun) == 0 && a.updated != nil {
-			a.updated(written{api, before})
-		}
-	}
-	return live, a.client.Explain("apply "+Describe(object), shorten(err))
-}
-
-// RequireNamespaced fails for an object that would outlive its namespace, or that cannot be applied at all.
-func (a *Applier) RequireNamespaced(object *unstructured.Unstructured) error {
-	if _, err := a.resource(object); err != nil {
-		return err
-	}
-	kind := object.GroupVersionKind()
-	if mapping, err := a.mapper.RESTMapping(kind.GroupKind(), kind.Version); err != nil || mapping.Scope.Name() != apimeta.RESTScopeNameNamespace {
-		return fmt.Errorf("%s is cluster-wide, so it would outlive the throw-away namespace: apply it beforehand", Describe(object))
-	}
-	return nil
-}
-
-func (a *Applier) resource(object *unstructured.Unstructured) (dynamic.ResourceInterface, error) {
-	kind := object.GroupVersionKind()
-	mapping, err := a.mapper.RESTMapping(kind.GroupKind(), kind.Version)
-	switch {
-	case apimeta.IsNoMatchError(err):
-		return nil, fmt.Errorf("%s has apiVersion %s, which this cluster does not serve: %s",
-			Describe(object), object.GetAPIVersion(), a.replacement(kind))
-	case err != nil:
-		return nil, a.client.Explain("discover the cluster's kinds", err)
-	case mapping.Scope.Name() != apimeta.RESTScopeNameNamespace:
-		return a.client.Dynamic.Resource(mapping.Resource), nil
-	case object.GetNamespace() != "" && object.GetNamespace() != a.client.Namespace:
-		return nil, fmt.Errorf("%s is for namespace %s, and the run is in %s: pass -n, or drop the namespace from the file",
-			Describe(object), object.GetNamespace(), a.client.Namespace)
-	}
-	return a.client.Dynamic.Resource(mapping.Resource).Namespace(a.client.Namespace), nil
-}
-
-func (a *Applier) replacement(kind schema.GroupVersionKind) string {
-	// What was in the extensions group moved to the last two.
-	for _, group := range []string{kind.Group, "apps", "networking.k8s.io"} {
-		if mapping, err := a.mapper.RESTMapping(schema.GroupKind{Group: group, Kind: kind.Kind}); err == nil {
-			advice := "use " + mapping.GroupVersionKind.GroupVersion().String()
-			if group == "apps" {
-				advice += ", which also needs spec.selector"
-			}
-			return advice
-		}
-	}
-	return "check the kind, or install its CustomResourceDefinition"
-}
-
-func threeWayPatch(live, wanted *unstructured.Unstructured) (types.PatchType, []byte, error) {
-	original := []byte(live.GetAnnotations()[core.LastAppliedConfigAnnotation])
-	current, err := json.Marshal(live)
-	if err != nil {
-		return "", nil, err
-	}
-	modified, err := json.Marshal(wanted)
-	if err != nil {
-		return "", nil, err
-	}
-	typed, err := scheme.Scheme.New(wanted.GroupVersionKind())
-	if err != nil {
-		patch, err := jsonmergepatch.CreateThreeWayJSONMergePatch(original, modified, current)
-		return types.MergePatchType, patch, err
-	}
-	fields, err := strategicpatch.NewPatchMetaFromStruct(typed)
-	if err != nil {
-		return "", nil, err
-	}
-	patch, err := strategicpatch.CreateThreeWayMergePatch(original, modified, current, fields, true)
-	return types.StrategicMergePatchType, patch, err
 }

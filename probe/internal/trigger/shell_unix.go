@@ -13,13 +13,14 @@ import (
 
 var plainProgram = regexp.MustCompile(`^[\w./-]+(\s|$)`)
 
-// shellCommand removes dir, which may hold credentials, when line has ended, even if this process has been killed.
+// shellCommand runs line and then removes dir, which may hold credentials. The shell does that, so that it
+// happens even if this process is killed.
 func shellCommand(ctx context.Context, line, dir string) *exec.Cmd {
-	command := exec.CommandContext(ctx, "sh", "-c", `trap : TERM; sh -c "$1"; status=$?; rm -rf "$2"; exit $status`, "-", line, dir)
-	// A group of its own, so that an interrupt reaches what the shell has started.
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGTERM) }
-	return command
+	cmd := exec.CommandContext(ctx, "sh", "-c", `trap : TERM; sh -c "$1"; status=$?; rm -rf "$2"; exit $status`, "-", line, dir)
+	// With its own process group, an interrupt also reaches the programs that the shell has started.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
+	return cmd
 }
 
 func checkShell(ctx context.Context, line, dir string) error {

@@ -7,10 +7,10 @@ import (
 )
 
 func shellCommand(ctx context.Context, line, _ string) *exec.Cmd {
-	command := exec.CommandContext(ctx, "cmd")
+	cmd := exec.CommandContext(ctx, "cmd")
 	// cmd has its own rules for quotes, so the line is passed as typed.
-	command.SysProcAttr = &syscall.SysProcAttr{CmdLine: `cmd /S /C "` + line + `"`}
-	return command
+	cmd.SysProcAttr = &syscall.SysProcAttr{CmdLine: `cmd /S /C "` + line + `"`}
+	return cmd
 }
 
 // checkShell can do nothing: cmd has no way to read a command without running it.

@@ -1,169 +1,74 @@
-// Package trigger starts rollouts.
+// Package trigger starts rollouts. Each way to do so is a Kind, in a file of its own.
 package trigger
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"reflect"
+	"io"
 	"slices"
 
-	jsonpatch "gopkg.in/evanphx/json-patch.v4"
-	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/util/retry"
-
-	"github.com/rollprobe/rollprobe/probe/internal/ownership"
+	"github.com/rollprobe/rollprobe/probe/internal/cluster"
+	"github.com/rollprobe/rollprobe/probe/internal/options"
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 )
 
-const fieldManager = ownership.Manager
+// Kinds lists the triggers that a flag chooses. With none of their flags, the workload is restarted.
+var Kinds = []*Kind{&setImage, &patch, &apply, &command, &Wait}
 
-// Trigger is one way to start a rollout.
+// Kind describes one way to start a rollout.
+type Kind struct {
+	Flag options.Flag
+	// Allow adds the permissions that it needs for the named workloads of a kind.
+	Allow func(kind *workload.Kind, r *cluster.Rules, names []string)
+	// Passive is set when someone else starts the rollout.
+	Passive bool
+	// Arbitrary is set when it runs the user's own program, which may delete the workload or undo its change on purpose.
+	Arbitrary bool
+
+	// undoable is set when --rollback-on-failure can take it back.
+	undoable bool
+	// read checks the option, and reads the files that it names.
+	read func(options.Options) (Factory, error)
+}
+
+// Factory returns the trigger for a workload. A program that the trigger runs writes to output, which may be nil.
+type Factory func(w *workload.Workload, output io.Writer) Trigger
+
+// Trigger starts one rollout.
 type Trigger interface {
 	// Action says what it will do. Only the brief form is free of secrets.
 	Action() (brief, full string)
 	// Check finds what would go wrong, and changes nothing.
 	Check(ctx context.Context) error
-	// Fire returns when it has done its part.
+	// Fire starts the rollout. It need not wait for its end.
 	Fire(ctx context.Context) error
+	// Finish is called when the run is over, and returns notes for the report.
+	Finish(ctx context.Context, rollBack bool) []string
 }
 
-// Change is a Trigger that edits the workload itself, and so can undo that.
-type Change struct {
-	workload    *workload.Workload
-	brief, full string
-	// edit makes the change to current, and returns the workload as it then is.
-	edit          func(ctx context.Context, current *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error)
-	before, after *unstructured.Unstructured
-	// written holds the objects whose fields are still to be returned to their owners.
-	written []written
-	// Trouble lists what went wrong without keeping the change from being made.
-	Trouble []error
+// Flags lists the flags of all kinds.
+func Flags() (flags []options.Flag) {
+	for _, kind := range Kinds {
+		flag := kind.Flag
+		flag.Marks = append([]string{options.Trigger}, flag.Marks...)
+		flags = append(flags, flag)
+	}
+	return flags
 }
 
-// written is an object as it was before a write.
-type written struct {
-	api    dynamic.ResourceInterface
-	before *unstructured.Unstructured
-}
-
-// returnFields comes last, as it waits for each object's controller and must not hold up the change.
-func (c *Change) returnFields(ctx context.Context) {
-	for _, w := range c.written {
-		if err := ownership.Return(ctx, w.api, w.before.GetName(), w.before.GetManagedFields()); err != nil {
-			c.Trouble = append(c.Trouble, err)
+// Read returns the trigger that o chooses.
+func Read(o options.Options) (*Kind, Factory, error) {
+	given, chosen := options.Given(o, Flags()...), &restart
+	for _, kind := range Kinds {
+		if slices.Contains(given, kind.Flag.Name) {
+			chosen = kind
 		}
 	}
-	c.written = nil
-}
-
-// Action implements Trigger.
-func (c *Change) Action() (brief, full string) { return c.brief, c.full }
-
-// Check has the API server try the change.
-func (c *Change) Check(ctx context.Context) error {
-	after, err := c.edit(ctx, c.workload.Object, []string{meta.DryRunAll})
-	if err != nil {
-		return err
+	if len(given) == 1 && o.RollbackOnFailure && !chosen.undoable {
+		given = append(given, "rollback-on-failure")
 	}
-	if hold := c.workload.Kind.State(after).Hold; hold != "" {
-		return fmt.Errorf("%s %s", c.workload, hold)
+	if err := options.AtMostOne(given...); err != nil {
+		return nil, nil, err
 	}
-	return nil
-}
-
-// Fire implements Trigger.
-func (c *Change) Fire(ctx context.Context) error {
-	// An interrupt must not leave it unknown whether the change was made.
-	ctx, cancel := c.workload.Client.Bound(context.WithoutCancel(ctx))
-	defer cancel()
-	var err error
-	if c.before, err = c.workload.API().Get(ctx, c.workload.Name, meta.GetOptions{}); err != nil {
-		return c.workload.Client.Explain("get "+c.workload.String(), err)
-	}
-	defer c.returnFields(ctx)
-	if c.after, err = c.edit(ctx, c.before, nil); err != nil {
-		return err
-	}
-	return c.start(ctx)
-}
-
-func (c *Change) start(ctx context.Context) error {
-	if c.workload.Kind.Start == nil || SameTemplate(c.before, c.after) {
-		return nil
-	}
-	return c.workload.Kind.Start(ctx, c.workload)
-}
-
-// SameTemplate reports whether two workloads would make the same pods.
-func SameTemplate(a, b *unstructured.Unstructured) bool {
-	return reflect.DeepEqual(workload.Template(a), workload.Template(b))
-}
-
-// Undo puts back what Fire changed in the workload's spec, unless someone has changed its template since.
-func (c *Change) Undo(ctx context.Context) error {
-	ctx, cancel := c.workload.Client.Bound(ctx)
-	defer cancel()
-	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		current, err := c.workload.API().Get(ctx, c.workload.Name, meta.GetOptions{})
-		if err != nil {
-			return err
-		}
-		if !SameTemplate(current, c.after) {
-			return errors.New("someone else has changed it since, and their change is kept")
-		}
-		version := map[string]any{"resourceVersion": current.GetResourceVersion()}
-		patch, err := MergePatch(map[string]any{"spec": c.after.Object["spec"]},
-			map[string]any{"spec": c.before.Object["spec"], "metadata": version})
-		if err == nil {
-			_, err = c.workload.API().Patch(ctx, c.workload.Name, types.MergePatchType, patch, meta.PatchOptions{FieldManager: fieldManager})
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	c.written = append(c.written, written{c.workload.API(), c.before})
-	defer c.returnFields(ctx)
-	return c.start(ctx)
-}
-
-// MergePatch returns the JSON merge patch from one value to another.
-func MergePatch(from, to any) ([]byte, error) {
-	before, err := json.Marshal(from)
-	if err != nil {
-		return nil, err
-	}
-	after, err := json.Marshal(to)
-	if err != nil {
-		return nil, err
-	}
-	return jsonpatch.CreateMergePatch(before, after)
-}
-
-// patching returns a Change that sends the patch that build makes.
-func patching(w *workload.Workload, brief, full string,
-	build func(current *unstructured.Unstructured) (types.PatchType, any, error)) *Change {
-	c := &Change{workload: w, brief: brief, full: full}
-	c.edit = func(ctx context.Context, current *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
-		kind, patch, err := build(current)
-		if err != nil {
-			return nil, err
-		}
-		data, err := json.Marshal(patch)
-		if err != nil {
-			return nil, err
-		}
-		after, err := w.API().Patch(ctx, w.Name, kind, data,
-			meta.PatchOptions{DryRun: slices.Clone(dryRun), FieldManager: fieldManager, FieldValidation: meta.FieldValidationStrict})
-		if err == nil && len(dryRun) == 0 {
-			c.written = append(c.written, written{w.API(), current})
-		}
-		return after, w.Client.Explain("patch "+w.String(), shorten(err))
-	}
-	return c
+	factory, err := chosen.read(o)
+	return chosen, factory, err
 }

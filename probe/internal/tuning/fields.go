@@ -3,11 +3,14 @@ package tuning
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/rollprobe/rollprobe/probe/internal/workload"
 )
 
 // fields holds the settings that tuning may touch, as JSON by path. An unset one is "null".
@@ -52,8 +55,9 @@ func locate(object map[string]any, path string) (map[string]any, []string) {
 
 func readFields(object map[string]any) fields {
 	paths := []string{"spec|minReadySeconds", podSpec + "terminationGracePeriodSeconds", restarted}
-	for _, limits := range []string{"strategy|rollingUpdate", "strategy|rollingParams", "strategy|canary", "updateStrategy|rollingUpdate"} {
-		paths = append(paths, "spec|"+limits+"|maxSurge", "spec|"+limits+"|maxUnavailable")
+	for _, kind := range workload.Kinds {
+		limits := "spec|" + kind.Info().Strategy + separator + kind.Info().Limits
+		paths = append(paths, limits+"|maxSurge", limits+"|maxUnavailable")
 	}
 	for _, list := range containerLists {
 		for _, container := range containers(object, list) {
@@ -84,9 +88,8 @@ func setField(object map[string]any, path, text string) error {
 	if _, there, _ := unstructured.NestedFieldNoCopy(owner, rest...); !there {
 		return nil
 	}
-	// An empty lifecycle, or empty annotations, would still be a difference from the original.
-	// An empty canary is what chooses that strategy.
-	for ; len(rest) > 0 && rest[len(rest)-1] != "canary"; rest = rest[:len(rest)-1] {
+	// Parents that are left empty go too, as they would differ from the original. One that chooses the strategy must stay.
+	for ; len(rest) > 0 && !choosesStrategy(rest[len(rest)-1]); rest = rest[:len(rest)-1] {
 		unstructured.RemoveNestedField(owner, rest...)
 		if parent, _, _ := unstructured.NestedMap(owner, rest[:len(rest)-1]...); len(parent) > 0 {
 			break
@@ -95,7 +98,11 @@ func setField(object map[string]any, path, text string) error {
 	return nil
 }
 
-// fingerprint stands for all of a spec that only its owner should change.
+func choosesStrategy(field string) bool {
+	return slices.ContainsFunc(workload.Kinds, func(k *workload.Kind) bool { return k.Info().Type == "" && k.Info().Limits == field })
+}
+
+// fingerprint changes when someone edits the spec. A restart, or an autoscaler's change of replicas, does not count.
 func fingerprint(object *unstructured.Unstructured, autoscaled bool) string {
 	stripped := map[string]any{"spec": runtime.DeepCopyJSONValue(object.Object["spec"])}
 	_ = setField(stripped, restarted, `"at any time"`) // that is valid JSON

@@ -13,22 +13,22 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
-	"github.com/rollprobe/rollprobe/probe/internal/trigger"
+	"github.com/rollprobe/rollprobe/probe/internal/objects"
 )
 
 // Settings are changes to a workload as it was found.
 type Settings struct {
-	// Sleeps are preStop sleeps in seconds, by container. 0 takes a plain sleep away.
+	// Sleeps are preStop sleeps in seconds, by container. An existing hook keeps its work, after the sleep. 0 removes a plain sleep.
 	Sleeps map[string]int
-	// Patches are strategic merge patches, applied in order.
+	// Patches are strategic merge patches for the grace period, the strategy, minReadySeconds and readiness probes, applied in order.
 	Patches []map[string]any
 }
 
 // RoomAfterSleep is how much of the grace period a longer sleep must leave for the shutdown.
 const RoomAfterSleep = 5
 
-// apply returns original with the settings. native says whether the cluster has the sleep action.
-func (s Settings) apply(original *unstructured.Unstructured, native bool) (*unstructured.Unstructured, error) {
+// apply returns original with the settings. sleepAction says whether the cluster has that kind of hook.
+func (s Settings) apply(original *unstructured.Unstructured, sleepAction bool) (*unstructured.Unstructured, error) {
 	object := original.DeepCopy()
 	for _, patch := range s.Patches {
 		// Through JSON, so that its numbers have the types of a decoded object.
@@ -36,9 +36,9 @@ func (s Settings) apply(original *unstructured.Unstructured, native bool) (*unst
 		if err != nil {
 			return nil, err
 		}
-		parsed, err := trigger.ParsePatch(text)
+		parsed, err := objects.ParsePatch(text)
 		if err == nil {
-			err = trigger.PatchManifest(object, parsed)
+			err = objects.Patch(object, parsed)
 		}
 		if err != nil {
 			return nil, err
@@ -49,7 +49,7 @@ func (s Settings) apply(original *unstructured.Unstructured, native bool) (*unst
 			name, _ := container["name"].(string)
 			if seconds, set := s.Sleeps[name]; set {
 				old, _, _ := unstructured.NestedMap(container, "lifecycle", "preStop")
-				hook, err := withSleep(old, seconds, native)
+				hook, err := withSleep(old, seconds, sleepAction)
 				if err != nil {
 					return nil, fmt.Errorf("container %s %w", name, err)
 				}
@@ -60,11 +60,11 @@ func (s Settings) apply(original *unstructured.Unstructured, native bool) (*unst
 			}
 		}
 	}
-	return object, s.makeRoom(object, original)
+	return object, s.extendGrace(object, original)
 }
 
-// makeRoom lengthens a grace period that the sleeps would spend, unless the settings choose one.
-func (s Settings) makeRoom(object, original *unstructured.Unstructured) error {
+// extendGrace lengthens a grace period that the sleeps would use up, unless the settings set one.
+func (s Settings) extendGrace(object, original *unstructured.Unstructured) error {
 	const path, byDefault = podSpec + "terminationGracePeriodSeconds", 30
 	text := readFields(object.Object)[path]
 	grace, unset := strconv.Atoi(text)
@@ -84,7 +84,7 @@ var (
 )
 
 // withSleep returns a hook that sleeps first, and then does whatever work the old one did.
-func withSleep(old map[string]any, seconds int, native bool) (map[string]any, error) {
+func withSleep(old map[string]any, seconds int, sleepAction bool) (map[string]any, error) {
 	command, _, _ := unstructured.NestedStringSlice(old, "exec", "command")
 	script := len(command) >= 3 && shell.MatchString(command[0]) && strings.HasPrefix(command[1], "-") && strings.HasSuffix(command[1], "c")
 	work := strings.Join(command, " ")
@@ -105,7 +105,7 @@ func withSleep(old map[string]any, seconds int, native bool) (map[string]any, er
 		return exec(append([]string{"sh", "-c", sleep + `; exec "$@"`, "preStop"}, command...)...), nil
 	case seconds == 0:
 		return nil, nil
-	case native || old["sleep"] != nil:
+	case sleepAction || old["sleep"] != nil:
 		return map[string]any{"sleep": map[string]any{"seconds": seconds}}, nil
 	}
 	return exec("sleep", strconv.Itoa(seconds)), nil
@@ -126,7 +126,7 @@ func difference(from, to *unstructured.Unstructured) (map[string]any, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := trigger.MergePatch(oldRest, newRest)
+	text, err := objects.MergePatch(oldRest, newRest)
 	if err != nil {
 		return nil, err
 	}

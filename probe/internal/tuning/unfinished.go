@@ -13,12 +13,12 @@ import (
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 )
 
-// Mark labels the workload until Forget, so that whoever may read it can tell that it is being tuned.
-func (l *Loan) Mark(ctx context.Context) error { return l.label(ctx, l.record.Workload) }
+// Mark labels the workload until Forget, so that anyone who may read it can see that it is being tuned.
+func (b *backup) Mark(ctx context.Context) error { return b.label(ctx, b.record.Workload) }
 
-// label takes nil to remove it.
-func (l *Loan) label(ctx context.Context, value any) error {
-	w := l.workload
+// label sets the tuning label, or removes it if value is nil.
+func (b *backup) label(ctx context.Context, value any) error {
+	w := b.workload
 	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"labels": map[string]any{workload.TuningLabel: value}}})
 	if err != nil {
 		return err
@@ -26,19 +26,19 @@ func (l *Loan) label(ctx context.Context, value any) error {
 	if _, err = w.API().Patch(ctx, w.Name, types.MergePatchType, patch, meta.PatchOptions{FieldManager: ownership.Manager}); err != nil {
 		return w.Client.Explain("patch "+w.String(), err)
 	}
-	return ownership.Return(ctx, w.API(), w.Name, l.record.Owners)
+	return ownership.Return(ctx, w.API(), w.Name, b.record.Owners)
 }
 
-// Unfinished reports whether a tuning of w is running or was killed. The first release set no label, so its record counts too.
+// Unfinished reports whether a tuning of w is running or was killed. Early releases set no label, so a backup alone counts too.
 func Unfinished(ctx context.Context, w *workload.Workload) bool {
-	if w.Kind.State(w.Object).Tuned {
+	if w.State().Tuned {
 		return true
 	}
-	_, err := Resume(ctx, w)
+	_, err := readBackup(ctx, w)
 	return err == nil
 }
 
-// Warning says that w is Unfinished, and the way out.
+// Warning says that a tuning of w is unfinished, and what to do.
 func Warning(w *workload.Workload) string {
 	return fmt.Sprintf("a tuning of %s is running, or was killed and left trial settings: wait for it, or run: %s", w, RestoreCommand(w))
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// AwaitSteady waits, with no load and no recording, until nothing of target is rolling.
+// AwaitSteady waits until target has no rollout in progress. It sends no load and records nothing.
 func AwaitSteady(ctx context.Context, target *workload.Workload, timeout, stallTimeout time.Duration, observe func(Snapshot)) error {
-	// Some controllers take a moment to say that a change has left them with work to do.
+	// Some controllers report a new rollout only after a moment, so the workload must stay steady for steadyFor.
 	const pollEvery, steadyFor = 100 * time.Millisecond, 500 * time.Millisecond
 	began := time.Now()
 	watcher, err := Start(ctx, target, &route.Route{}, began, func(recording.Fact) {}, func([]podcheck.Pod) {})
@@ -21,18 +21,18 @@ func AwaitSteady(ctx context.Context, target *workload.Workload, timeout, stallT
 		return err
 	}
 	defer watcher.Stop()
-	for unsteady, unhindered := began, began; ctx.Err() == nil; time.Sleep(pollEvery) {
+	for lastUnsteady, lastClear := began, began; ctx.Err() == nil; time.Sleep(pollEvery) {
 		state := watcher.Snapshot(time.Now())
 		if state.Steady() {
-			if time.Since(unsteady) >= steadyFor {
+			if time.Since(lastUnsteady) >= steadyFor {
 				return nil
 			}
 			continue
 		}
-		if unsteady = time.Now(); state.Obstacle.Reason == "" {
-			unhindered = unsteady
+		if lastUnsteady = time.Now(); state.Obstacle.Reason == "" {
+			lastClear = lastUnsteady
 		}
-		if time.Since(began) > timeout || time.Since(unhindered) > state.Patience(stallTimeout) {
+		if time.Since(began) > timeout || time.Since(lastClear) > state.StallsAfter(stallTimeout) {
 			return fmt.Errorf("%s did not become available (%s)", target, state.Waiting)
 		}
 		observe(state)

@@ -12,23 +12,23 @@ import (
 )
 
 const (
-	guardEvery = 500 * time.Millisecond
-	// deliveryTime is how long a watch may take to bring a change.
+	listServicesEvery = 500 * time.Millisecond
+	// deliveryTime is how long a watch may take to deliver a change.
 	deliveryTime = 100 * time.Millisecond
 )
 
-// GuardServices notices the deletion of the Services on the route, until Stop. It polls, as a run's role
+// WatchForDeletedServices notices the deletion of the Services on the route, until Stop. It polls, as a run's role
 // need not allow watching them.
-func (w *Watcher) GuardServices() {
-	ctx, stopGuards := context.WithCancel(context.Background())
+func (w *Watcher) WatchForDeletedServices() {
+	ctx, stopPolling := context.WithCancel(context.Background())
 	stopStreams := w.stop
-	w.stop = func() { stopGuards(); stopStreams() }
-	for _, service := range w.route.OnTheWay() {
-		w.running.Go(func() { w.guard(ctx, service) })
+	w.stop = func() { stopPolling(); stopStreams() }
+	for _, service := range w.route.Crossed() {
+		w.running.Go(func() { w.awaitDeletion(ctx, service) })
 	}
 }
 
-func (w *Watcher) guard(ctx context.Context, service *core.Service) {
+func (w *Watcher) awaitDeletion(ctx context.Context, service *core.Service) {
 	api := w.workload.Client.CoreV1().Services(service.Namespace)
 	isIt := func(other core.Service) bool { return other.UID == service.UID && other.DeletionTimestamp == nil }
 	for seen := w.epoch; ; {
@@ -37,7 +37,7 @@ func (w *Watcher) guard(ctx context.Context, service *core.Service) {
 		list, err := api.List(listing, meta.ListOptions{FieldSelector: "metadata.name=" + service.Name})
 		cancel()
 		switch {
-		case err != nil: // the streams tell of an outage
+		case err != nil: // the watch streams record an outage
 		case slices.ContainsFunc(list.Items, isIt):
 			seen = asked
 		default:
@@ -48,7 +48,7 @@ func (w *Watcher) guard(ctx context.Context, service *core.Service) {
 			return
 		}
 		select {
-		case <-time.After(guardEvery):
+		case <-time.After(listServicesEvery):
 		case <-ctx.Done():
 			return
 		}
@@ -57,7 +57,7 @@ func (w *Watcher) guard(ctx context.Context, service *core.Service) {
 
 // lastSeen is the latest time at which a stream is known to have been current.
 func (w *Watcher) lastSeen(resource string) time.Time {
-	if gap, blind := w.gaps[resource]; blind {
+	if gap, open := w.gaps[resource]; open {
 		return w.epoch.Add(gap.From)
 	}
 	return time.Now().Add(-deliveryTime)

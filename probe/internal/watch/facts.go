@@ -29,8 +29,8 @@ type pod struct {
 	object *core.Pod
 	// created is zero for a pod that was there when the watch began.
 	created, readySince time.Time
-	// complaint is the message of its latest warning.
-	complaint string
+	// lastWarning is the message of its latest warning.
+	lastWarning string
 }
 
 func (w *Watcher) applyWorkload(object *unstructured.Unstructured, gone bool) {
@@ -48,7 +48,7 @@ func (w *Watcher) applyWorkload(object *unstructured.Unstructured, gone bool) {
 		state.Template++
 		w.createFailure = ""
 	}
-	if !w.initial && (state.Identity != before.Identity || state.Release != before.Release && !state.Paused) {
+	if !w.initial && (state.Identity != before.Identity || state.Gate != before.Gate && !state.Paused) {
 		w.changedAt = time.Now()
 		w.changes++
 	}
@@ -142,7 +142,7 @@ func (w *Watcher) addressedPods() []podcheck.Pod {
 		if err != nil || p.spec.Port == 0 {
 			continue
 		}
-		// One port of each other container shows whether the containers stop in step.
+		// Checking one port of each other container shows whether the containers stop together.
 		ports := []int{p.spec.Port}
 		for _, container := range p.spec.Containers {
 			if len(p.spec.Containers) > 1 && len(container.Ports) > 0 && !slices.Contains(container.Ports, p.spec.Port) {
@@ -194,7 +194,7 @@ func (w *Watcher) applySlice(slice *discovery.EndpointSlice, gone bool) {
 	w.emit(changes...)
 }
 
-// NATMemory is how long the kernel keeps an unanswered connection's NAT entry, and a margin.
+// NATMemory is how long the kernel keeps an unanswered connection's NAT entry (120 s), plus a margin.
 const NATMemory = 150 * time.Second
 
 func (w *Watcher) eventApplier() func(runtime.Object, bool) {
@@ -214,14 +214,14 @@ func (w *Watcher) eventApplier() func(runtime.Object, bool) {
 		}
 		switch {
 		case w.initial:
-			// Of the past, only recent stops matter: they may have left stale routes.
+			// Of the events from before the watch, only recent pod stops matter: they may have left stale NAT entries.
 			fact.Age = time.Since(event.LastTimestamp.Time)
 			if event.Reason != "Killing" || fact.Age > NATMemory || !earlierPod.MatchString(about.Name) {
 				return
 			}
 		case w.pods[about.UID] != nil:
 			if fact.Pod = string(about.UID); fact.Warning {
-				w.pods[about.UID].complaint = fact.Message
+				w.pods[about.UID].lastWarning = fact.Message
 			}
 		case !controller.MatchString(about.Kind + "/" + about.Name):
 			return

@@ -16,21 +16,21 @@ import (
 // Snapshot is where a rollout stands.
 type Snapshot struct {
 	workload.State
-	// Changes counts the times that a rollout was asked for, the last at ChangedAt.
+	// Changes counts the edits that start a rollout, and ChangedAt is the time of the latest.
 	Changes   int
 	ChangedAt time.Time
 	// Old and New count the pods that are not stopping, by whether they predate the snapshot's start.
 	Old, New, NewReady, Stopping int
-	// Revisions counts those that the pods have, and Endpoints those of the Service that take traffic.
+	// Revisions counts the pods' different revisions, and Endpoints the Service's endpoints that take traffic.
 	Revisions, Endpoints int
 	// Deleted is set when the workload that the watch began with is gone, and Recreated when another has its name.
 	Deleted, Recreated bool
-	// DeletedServices names those that GuardServices has found gone.
+	// DeletedServices names those that WatchForDeletedServices has found gone.
 	DeletedServices []string
 	// Undo is set when a change made since the snapshot's start has been taken back.
 	Undo *Undo
-	// Blind is how long the watch has been cut.
-	Blind time.Duration
+	// Down is how long the watch has been disconnected, or 0.
+	Down time.Duration
 	// Waiting says in words what the rollout waits for.
 	Waiting string
 	// Obstacle is what would stall the rollout if it lasted.
@@ -40,20 +40,20 @@ type Snapshot struct {
 // Obstacle is something in a rollout's way. It is the zero value when there is none.
 type Obstacle struct {
 	Reason, Message string
-	// Subject stays the same for as long as it is the same obstacle.
+	// Subject is the pod or the canary step that is held up. A new one restarts the stall timer.
 	Subject string
-	// Normal is set when healthy rollouts meet it too. Allowance is how long the spec expects it to last.
+	// Normal is set when healthy rollouts meet it too. Allowance is how long the pod's probes allow it to last.
 	Normal    bool
 	Allowance time.Duration
 }
 
 // Steady reports whether nothing is rolling.
 func (s Snapshot) Steady() bool {
-	return s.Complete && s.Stopping == 0 && s.Blind == 0 && s.Old+s.New >= s.Desired && s.NewReady == s.New
+	return s.Complete && s.Stopping == 0 && s.Down == 0 && s.Old+s.New >= s.Desired && s.NewReady == s.New
 }
 
-// Patience is how long the obstacle may last before the rollout counts as stalled.
-func (s Snapshot) Patience(stallTimeout time.Duration) time.Duration {
+// StallsAfter is how long the obstacle may last before the rollout counts as stalled.
+func (s Snapshot) StallsAfter(stallTimeout time.Duration) time.Duration {
 	switch {
 	case s.GaveUp:
 		return 3 * time.Second // the controller may yet take up a newer revision
@@ -71,7 +71,7 @@ func (w *Watcher) Snapshot(start time.Time) Snapshot {
 	s.Recreated, s.DeletedServices, s.Undo = w.replaced && !w.deleted, w.deletedServices, findUndo(w.templates, start)
 	for resource, gap := range w.gaps {
 		if resource != "events" {
-			s.Blind = max(s.Blind, time.Since(w.epoch)-gap.From)
+			s.Down = max(s.Down, time.Since(w.epoch)-gap.From)
 		}
 	}
 	var unready []*pod
@@ -100,7 +100,7 @@ func (w *Watcher) Snapshot(start time.Time) Snapshot {
 			unready = append(unready, p)
 		}
 	}
-	// The newest pod is of the newest revision, so its trouble is the rollout's.
+	// The newest pod is of the newest revision, so its obstacle is the one to report.
 	slices.SortFunc(unready, func(a, b *pod) int {
 		return cmp.Or(b.created.Compare(a.created), cmp.Compare(a.fact.Name, b.fact.Name))
 	})
@@ -130,7 +130,7 @@ func (w *Watcher) obstacle(unready []*pod) Obstacle {
 	case state.Problem != "" && (found.Reason == "" || state.GaveUp && state.Problem != recording.ProgressDeadline):
 	case w.createFailure != "" && found.Reason == "":
 		return Obstacle{Reason: workload.CreateFailure(w.createFailure), Message: w.createFailure}
-	case found.Reason == "" && state.Paused && !state.Resting:
+	case found.Reason == "" && state.Paused && !state.WillResume:
 		return Obstacle{Reason: recording.Paused, Message: w.workload.String() + " is paused", Subject: state.Step, Normal: state.Step != ""}
 	default:
 		return found
@@ -171,8 +171,8 @@ func (p *pod) obstacle() Obstacle {
 			found.Allowance += probe.Delay + probe.Period
 		}
 	}
-	if p.complaint != "" {
-		found.Message += ": " + p.complaint
+	if p.lastWarning != "" {
+		found.Message += ": " + p.lastWarning
 	}
 	return found
 }
@@ -183,7 +183,7 @@ func (s Snapshot) describeWait(minReadyLeft time.Duration) string {
 		step = "canary step " + s.Step + ": "
 	}
 	switch {
-	case s.Blind > 0:
+	case s.Down > 0:
 		return "waiting for the API server: the watch is cut"
 	case s.Obstacle.Reason == recording.NeverReady:
 		return step + "waiting for new pods to be ready"

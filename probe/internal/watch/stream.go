@@ -15,41 +15,41 @@ import (
 )
 
 const (
-	// The server ends each watch after watchLength. One that outlasts it by overdue was cut silently.
+	// The server ends each watch after watchLength. If it has not after overdue more, the connection has silently died.
 	watchLength = 10 * time.Second
 	overdue     = 3 * time.Second
 	// The pause between tries grows with the outage, up to longestRetry.
 	retryEvery   = 200 * time.Millisecond
 	longestRetry = 5 * time.Second
-	// A pause between watches that is shorter than shortestGap is only the way to the server and back.
+	// A pause between two watches that is shorter than shortestGap is just a round trip, and is not recorded as a gap.
 	shortestGap = 500 * time.Millisecond
 	replayTime  = 100 * time.Millisecond
 )
 
 var errSilent = errors.New("the watch went silent")
 
-// stream follows one resource. Unlike an informer, it tells when it was blind.
+// stream follows one resource. Unlike an informer, it reports when it was disconnected.
 type stream struct {
 	resource string
 	options  metav1.ListOptions
 	list     func(context.Context, metav1.ListOptions) (runtime.Object, error)
 	watch    func(context.Context, metav1.ListOptions) (apiwatch.Interface, error)
-	// apply gets each state of each object. With gone it is the last.
+	// apply gets each state of each object. gone is set when the object has been deleted.
 	apply func(object runtime.Object, gone bool)
-	// blind is told that nothing has been seen since a time, and seeing that this has ended.
-	blind  func(since time.Time, cause error)
-	seeing func()
-	hangup func()
-	// fleeting is set when the end of an object means nothing, so that objects need not be kept.
-	fleeting bool
+	// interrupted is called when nothing has been received since a time, and resumed when the stream is current again.
+	interrupted func(since time.Time, cause error)
+	resumed     func()
+	hangup      func()
+	// ignoreDeletes is set when deletions do not matter, as for events, so that objects need not be kept.
+	ignoreDeletes bool
 
 	version string
-	known   map[types.UID]sighting
-	// heard is the last time at which the stream was known to be current.
-	heard time.Time
+	known   map[types.UID]lastState
+	// currentAt is the last time at which the stream was known to be current.
+	currentAt time.Time
 }
 
-type sighting struct {
+type lastState struct {
 	version string
 	object  runtime.Object
 }
@@ -65,30 +65,30 @@ func (s *stream) relist(ctx context.Context) error {
 		return err
 	}
 	vanished := s.known
-	s.known = map[types.UID]sighting{}
+	s.known = map[types.UID]lastState{}
 	for _, item := range items {
 		uid := item.(metav1.Object).GetUID()
 		s.known[uid] = vanished[uid]
 		delete(vanished, uid)
 	}
 	for _, last := range vanished {
-		if !s.fleeting {
+		if !s.ignoreDeletes {
 			s.apply(last.object, true)
 		}
 	}
 	for _, item := range items {
 		s.take(item, false)
 	}
-	s.version, s.heard = list.(metav1.ListInterface).GetResourceVersion(), time.Now()
+	s.version, s.currentAt = list.(metav1.ListInterface).GetResourceVersion(), time.Now()
 	return nil
 }
 
 func (s *stream) take(item runtime.Object, gone bool) {
-	uid, now := item.(metav1.Object).GetUID(), sighting{version: item.(metav1.Object).GetResourceVersion()}
+	uid, now := item.(metav1.Object).GetUID(), lastState{version: item.(metav1.Object).GetResourceVersion()}
 	if !gone && s.known[uid].version == now.version {
 		return
 	}
-	if !s.fleeting {
+	if !s.ignoreDeletes {
 		now.object = item
 	}
 	if s.known[uid] = now; gone {
@@ -103,7 +103,7 @@ func (s *stream) run(ctx context.Context) {
 		began := time.Now()
 		err := s.attempt(ctx)
 		if err != nil && ctx.Err() == nil {
-			s.blind(s.heard, err)
+			s.interrupted(s.currentAt, err)
 		}
 		switch {
 		case apierrors.IsResourceExpired(err), apierrors.IsGone(err),
@@ -113,7 +113,7 @@ func (s *stream) run(ctx context.Context) {
 			s.hangup()
 		}
 		select {
-		case <-time.After(min(max(retryEvery, time.Since(s.heard)/50), longestRetry) - time.Since(began)):
+		case <-time.After(min(max(retryEvery, time.Since(s.currentAt)/50), longestRetry) - time.Since(began)):
 		case <-ctx.Done():
 		}
 	}
@@ -137,8 +137,8 @@ func (s *stream) attempt(ctx context.Context) error {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	defer watcher.Stop()
-	if time.Since(s.heard) > shortestGap {
-		s.blind(s.heard, errors.New("the watch was slow to resume"))
+	if time.Since(s.currentAt) > shortestGap {
+		s.interrupted(s.currentAt, errors.New("the watch was slow to resume"))
 	}
 	return s.receive(ctx, watcher)
 }
@@ -150,8 +150,8 @@ func (s *stream) receive(ctx context.Context, watcher apiwatch.Interface) error 
 	for {
 		select {
 		case <-caughtUp:
-			current, s.heard = true, time.Now()
-			s.seeing()
+			current, s.currentAt = true, time.Now()
+			s.resumed()
 		case event, open := <-watcher.ResultChan():
 			switch {
 			case ctx.Err() != nil:
@@ -159,11 +159,11 @@ func (s *stream) receive(ctx context.Context, watcher apiwatch.Interface) error 
 			case !open && !current:
 				return errors.New("the watch was cut")
 			case !open:
-				s.heard = time.Now()
+				s.currentAt = time.Now()
 				return nil
 			case event.Type == apiwatch.Error:
 				if current {
-					s.heard = time.Now()
+					s.currentAt = time.Now()
 				}
 				return apierrors.FromObject(event.Object)
 			case event.Type != apiwatch.Bookmark:
@@ -171,7 +171,7 @@ func (s *stream) receive(ctx context.Context, watcher apiwatch.Interface) error 
 			}
 			s.version = event.Object.(metav1.Object).GetResourceVersion()
 			if current {
-				s.heard = time.Now()
+				s.currentAt = time.Now()
 			}
 		}
 	}

@@ -32,22 +32,22 @@ type attempt struct {
 func follow(t *testing.T, lists [][]core.Pod, attempts ...attempt) (told []string) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
-		began, blind := time.Now(), false
+		began, interrupted := time.Now(), false
 		tell := func(format string, args ...any) { told = append(told, fmt.Sprintf(format, args...)) }
 		s := &stream{
 			apply:  func(o runtime.Object, gone bool) { tell("%s gone=%v", o.(*core.Pod).Name, gone) },
 			hangup: func() { tell("hang up") },
-			blind: func(since time.Time, _ error) {
-				if !blind {
-					tell("blind since %s", since.Sub(began).Round(time.Second))
+			interrupted: func(since time.Time, _ error) {
+				if !interrupted {
+					tell("down since %s", since.Sub(began).Round(time.Second))
 				}
-				blind = true
+				interrupted = true
 			},
-			seeing: func() {
-				if blind {
-					tell("seeing")
+			resumed: func() {
+				if interrupted {
+					tell("resumed")
 				}
-				blind = false
+				interrupted = false
 			},
 			list: func(context.Context, meta.ListOptions) (runtime.Object, error) {
 				items := lists[0]
@@ -98,17 +98,17 @@ func TestStream(t *testing.T) {
 		},
 		"a server that is away is a gap": {
 			[]attempt{whole, {err: errors.New("refused")}, whole},
-			[]string{"watch from listed", "watch from listed", "blind since 10s", "watch from listed", "seeing"},
+			[]string{"watch from listed", "watch from listed", "down since 10s", "watch from listed", "resumed"},
 		},
 		"a watch that closes at once is a gap": {
-			[]attempt{{}, whole}, []string{"watch from listed", "blind since 0s", "watch from listed", "seeing"},
+			[]attempt{{}, whole}, []string{"watch from listed", "down since 0s", "watch from listed", "resumed"},
 		},
 		"410 Gone lists again, and reports what vanished": {
 			[]attempt{expired, whole},
-			[]string{"watch from listed", "blind since 0s", "a gone=true", "b gone=false", "watch from listed", "seeing"},
+			[]string{"watch from listed", "down since 0s", "a gone=true", "b gone=false", "watch from listed", "resumed"},
 		},
-		"a silent watch is a gap from when it was last heard": {
-			[]attempt{{lasts: time.Hour}, whole}, []string{"watch from listed", "blind since 0s", "hang up", "watch from listed", "seeing"},
+		"a silent watch is a gap from when it was last currentAt": {
+			[]attempt{{lasts: time.Hour}, whole}, []string{"watch from listed", "down since 0s", "hang up", "watch from listed", "resumed"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

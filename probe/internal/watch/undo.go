@@ -9,7 +9,7 @@ import (
 
 // template is a pod template that the workload has had.
 type template struct {
-	// since is zero for the one that it had when the watch began.
+	// since is zero for the template at the start of the watch.
 	since    time.Time
 	content  string
 	images   map[string]string
@@ -38,7 +38,7 @@ func (w *Watcher) rememberTemplate(state workload.State) {
 	latest.complete = latest.complete || state.Complete
 }
 
-// findUndo compares the latest template with the one from before start, and with the first change to that.
+// findUndo reports whether the first change since start has been taken back, in whole or for one image.
 func findUndo(templates []template, start time.Time) *Undo {
 	first := slices.IndexFunc(templates, func(t template) bool { return !t.since.IsZero() && !t.since.Before(start) })
 	if first < 1 || first == len(templates)-1 {

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/rollprobe/rollprobe/probe/internal/cluster"
 	"github.com/rollprobe/rollprobe/probe/internal/podcheck"
 	"github.com/rollprobe/rollprobe/probe/internal/redact"
 	"github.com/rollprobe/rollprobe/probe/internal/route"
@@ -38,20 +39,27 @@ type Watcher struct {
 	mu      sync.Mutex
 	initial bool
 	state   workload.State
-	// replaced is set once another object has had the workload's name.
+	// replaced is set once an object with another UID has had the workload's name.
 	deleted, replaced bool
-	// changedAt is when a rollout was last asked for, and changes counts those times.
+	// changes counts the edits that start a rollout, and changedAt is the time of the latest.
 	changedAt time.Time
 	changes   int
 	templates []template
-	// deletedServices names those that GuardServices has found gone.
+	// deletedServices names those that WatchForDeletedServices has found gone.
 	deletedServices []string
 	pods            map[types.UID]*pod
 	slices          map[types.UID][]recording.Endpoint
 	endpoints       map[string]recording.Endpoint
 	gaps            map[string]recording.Gap
-	// createFailure is the controller's latest complaint since it last made a pod.
+	// createFailure is the message of the controller's latest FailedCreate event, until it creates a pod.
 	createFailure string
+}
+
+// Allow adds the permissions that a watch needs, beside those for the workload. serviceVerbs are what it may do with Services.
+func Allow(r *cluster.Rules, serviceVerbs string) {
+	r.Allow("list watch", "", "pods events")
+	r.Allow(serviceVerbs, "", "services")
+	r.Allow("list watch", discovery.GroupName, "endpointslices")
 }
 
 // Permitted checks that w can be watched.
@@ -96,7 +104,7 @@ func Start(ctx context.Context, target *workload.Workload, path *route.Route, ep
 	// The watch goes on after an interrupt, while the last requests drain.
 	ctx, w.stop = context.WithCancel(context.WithoutCancel(ctx))
 	for _, s := range streams {
-		s.heard = time.Now()
+		s.currentAt = time.Now()
 		w.running.Go(func() { s.run(ctx) })
 	}
 	return w, nil
@@ -116,7 +124,7 @@ func (w *Watcher) streams() []*stream {
 		apply: func(o runtime.Object, gone bool) { w.applyPod(o.(*core.Pod), gone) },
 	}, {
 		resource: "events", list: listing(events.List), watch: events.Watch,
-		apply: w.eventApplier(), fleeting: true,
+		apply: w.eventApplier(), ignoreDeletes: true,
 	}}
 	if w.route.Backend == nil {
 		return streams
@@ -133,7 +141,7 @@ func listing[L runtime.Object](list func(context.Context, meta.ListOptions) (L, 
 	return func(ctx context.Context, options meta.ListOptions) (runtime.Object, error) { return list(ctx, options) }
 }
 
-// connect puts the stream's callbacks under the watcher's lock.
+// connect sets the stream's callbacks, each of which takes the watcher's lock.
 func (w *Watcher) connect(s *stream) {
 	apply := s.apply
 	s.hangup = w.workload.Client.Hangup
@@ -142,14 +150,14 @@ func (w *Watcher) connect(s *stream) {
 		defer w.mu.Unlock()
 		apply(object, gone)
 	}
-	s.blind = func(since time.Time, cause error) {
+	s.interrupted = func(since time.Time, cause error) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		if _, open := w.gaps[s.resource]; !open {
 			w.gaps[s.resource] = recording.Gap{From: since.Sub(w.epoch), Resource: s.resource, Reason: redact.Text(cause.Error())}
 		}
 	}
-	s.seeing = func() {
+	s.resumed = func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.closeGap(s.resource)
@@ -171,8 +179,8 @@ func (w *Watcher) emit(facts ...recording.Fact) {
 	}
 }
 
-// Rest makes the ready pods count as if they had been there when the watch began.
-func (w *Watcher) Rest() {
+// MarkReadyPodsOld stops counting the ready pods as new, so that the next rollout starts from them.
+func (w *Watcher) MarkReadyPodsOld() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, p := range w.pods {
@@ -192,7 +200,7 @@ func (w *Watcher) Stop() {
 	}
 }
 
-// Pods returns the workload's pods that have not finished, by name. They must not be changed.
+// Pods returns the workload's pods that have not finished, sorted by name. They must not be changed.
 func (w *Watcher) Pods() (pods []*core.Pod) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -18,6 +18,7 @@ var argoRollout = Kind{
 	Resource:      schema.GroupVersionResource{Group: "argoproj.io", Version: "v1alpha1", Resource: "rollouts"},
 	Custom:        true,
 	RevisionLabel: "rollouts-pod-template-hash",
+	strategy:      recording.Kind{Strategy: "strategy", Limits: "canary"},
 	ownerKind:     "ReplicaSet",
 	selector: func(o object) (labels.Selector, error) {
 		if o.child("spec", "selector") == nil && o.text("status", "selector") != "" {
@@ -30,15 +31,14 @@ var argoRollout = Kind{
 
 func readArgoRollout(o object, s *State) {
 	canary := o.child("spec", "strategy", "canary")
-	s.readStrategy("Canary", canary)
-	if canary == nil {
+	if s.Strategy = "Canary"; canary == nil {
 		s.readStrategy("BlueGreen", o.child("spec", "strategy", "blueGreen"))
 	}
 	s.Revision = o.text("status", "currentPodHash")
 	s.Identity += o.text("spec", "restartAt")
 	if source := o.text("spec", "workloadRef", "name"); source != "" {
 		s.Identity = s.Revision + o.text("spec", "restartAt")
-		s.Hold = fmt.Sprintf("takes its template from %s: pass a command that changes that to --exec", source)
+		s.Blocked = fmt.Sprintf("takes its template from %s: pass a command that changes that to --exec", source)
 	}
 	s.Complete = s.Complete && o.text("status", "phase") == "Healthy"
 	s.Paused = s.Paused || len(o.list("status", "pauseConditions")) > 0
@@ -46,10 +46,10 @@ func readArgoRollout(o object, s *State) {
 	steps, index := canary.list("steps"), o.number("status", "currentStepIndex")
 	if o.text("status", "currentStepIndex") != "" && index >= 0 && index < len(steps) && !s.Complete {
 		s.Step = fmt.Sprintf("%d/%d %s", index+1, len(steps), describeStep(steps[index]))
-		s.Resting = steps[index].text("pause", "duration") != "" || steps[index]["analysis"] != nil ||
+		s.WillResume = steps[index].text("pause", "duration") != "" || steps[index]["analysis"] != nil ||
 			steps[index]["experiment"] != nil
 	}
-	s.Resting = s.Resting || s.Paused && o.number("spec", "strategy", "blueGreen", "autoPromotionSeconds") > 0
+	s.WillResume = s.WillResume || s.Paused && o.number("spec", "strategy", "blueGreen", "autoPromotionSeconds") > 0
 	if o.text("status", "abort") == "true" {
 		s.Problem, s.Message, s.GaveUp = recording.Aborted, o.text("status", "message"), true
 	}

@@ -19,13 +19,15 @@ const (
 )
 
 var deploymentConfig = Kind{
-	Name:          "DeploymentConfig",
-	Short:         "dc",
-	Resource:      schema.GroupVersionResource{Group: "apps.openshift.io", Version: "v1", Resource: "deploymentconfigs"},
-	Custom:        true,
-	RevisionLabel: "deployment",
-	ownerKind:     "ReplicationController",
-	Start:         instantiate,
+	Name:             "DeploymentConfig",
+	Short:            "dc",
+	Resource:         schema.GroupVersionResource{Group: "apps.openshift.io", Version: "v1", Resource: "deploymentconfigs"},
+	Custom:           true,
+	RevisionLabel:    "deployment",
+	ownerKind:        "ReplicationController",
+	strategy:         recording.Kind{Strategy: "strategy", Limits: "rollingParams", Type: "Rolling", Excludes: "recreateParams"},
+	start:            instantiate,
+	startSubresource: "instantiate",
 	selector: func(o object) (labels.Selector, error) {
 		set, _, err := unstructured.NestedStringMap(o, "spec", "selector")
 		if err == nil && len(set) == 0 {
@@ -34,8 +36,7 @@ var deploymentConfig = Kind{
 		return labels.SelectorFromSet(set), err
 	},
 	read: func(o object, s *State) {
-		s.readStrategy(o.text("spec", "strategy", "type"), o.child("spec", "strategy", "rollingParams"))
-		// A version can begin with no change to the template, and a change need not begin one.
+		// Only latestVersion tells a new rollout: one can start with no change to the template, and a change need not start one.
 		s.Revision = o.text("status", "latestVersion")
 		s.Identity = s.Revision
 		progress := o.condition("Progressing")

@@ -33,7 +33,7 @@ func (o object) list(path ...string) []object {
 	return objects
 }
 
-// text spells numbers too, as some fields are a number in one kind and a string in another.
+// text reads numbers too, as some fields are a number in one kind and a string in another.
 func (o object) text(path ...string) string {
 	if value := o.field(path...); value != nil {
 		return fmt.Sprint(value)

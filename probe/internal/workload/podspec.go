@@ -14,7 +14,7 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// DescribePod keeps what bears on starting and stopping, and nothing that could hold a secret.
+// DescribePod keeps the parts of a spec that affect starting and stopping, and nothing that could hold a secret.
 func DescribePod(spec *core.PodSpec, targetPort intstr.IntOrString) *recording.PodSpec {
 	described := &recording.PodSpec{Grace: core.DefaultTerminationGracePeriodSeconds * time.Second}
 	if spec.TerminationGracePeriodSeconds != nil {

@@ -5,9 +5,11 @@ import (
 	"strconv"
 
 	apps "k8s.io/api/apps/v1"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-const onDeleteHold = "has the OnDelete strategy, so a change does not roll it: " +
+const blockedByOnDelete = "has the OnDelete strategy, so a change does not roll it: " +
 	"use RollingUpdate, or pass a command that deletes its pods to --exec"
 
 var statefulSet = Kind{
@@ -15,18 +17,18 @@ var statefulSet = Kind{
 	Short:         "sts",
 	Resource:      apps.SchemeGroupVersion.WithResource("statefulsets"),
 	RevisionLabel: apps.ControllerRevisionHashLabelKey,
+	AfterRollback: "A StatefulSet does not replace a pod that never became ready: delete that pod.",
+	strategy:      recording.Kind{Strategy: "updateStrategy", Limits: "rollingUpdate", Type: "RollingUpdate", NoSurge: true},
 	read: func(o object, s *State) {
-		strategy := o.child("spec", "updateStrategy")
-		partition := strategy.number("rollingUpdate", "partition")
-		s.readStrategy(strategy.text("type"), strategy.child("rollingUpdate"))
-		s.Revision, s.Release = o.text("status", "updateRevision"), strconv.Itoa(partition)
+		partition := o.number("spec", "updateStrategy", "rollingUpdate", "partition")
+		s.Revision, s.Gate = o.text("status", "updateRevision"), strconv.Itoa(partition)
 		s.Complete = s.Updated >= s.Desired-partition && s.Available >= s.Desired &&
 			o.number("status", "replicas") == s.Desired
 		switch {
 		case s.Strategy == string(apps.OnDeleteStatefulSetStrategyType):
-			s.Hold = onDeleteHold
+			s.Blocked = blockedByOnDelete
 		case partition >= s.Desired:
-			s.Hold = fmt.Sprintf("has partition %d, which leaves no pod to roll: lower it with --patch", partition)
+			s.Blocked = fmt.Sprintf("has partition %d, which leaves no pod to roll: lower it with --patch", partition)
 		}
 	},
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -16,38 +17,15 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/rollprobe/rollprobe/probe/internal/cluster"
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// TuningLabel is on a workload that may have trial settings. Its value is the workload's UID, so that a copy is not marked.
+// TuningLabel marks a workload that may have trial settings. Its value is the workload's UID, so that the
+// label means nothing on a copy.
 const TuningLabel = "rollprobe/tuning"
-
-// Kinds lists what can be rolled.
-var Kinds = []*Kind{&deployment, &statefulSet, &daemonSet, &deploymentConfig, &argoRollout}
-
-// Kind describes one kind of workload.
-type Kind struct {
-	Name     string
-	Short    string
-	Resource schema.GroupVersionResource
-	// Custom is set when the API server may not take strategic merge patches for it.
-	Custom bool
-	// RevisionLabel is the pod label that tells revisions apart.
-	RevisionLabel string
-
-	// ownerKind is the kind that owns the pods, when the workload does not own them itself.
-	ownerKind string
-	// selector is needed where spec.selector is not a label selector.
-	selector func(object) (labels.Selector, error)
-	// read adds the kind's own part to a state.
-	read func(object, *State)
-	// Start, if set, makes a changed template roll where the controller would not by itself.
-	Start func(context.Context, *Workload) error
-}
 
 // State is a workload's status, with what is needed to follow a rollout.
 type State struct {
@@ -58,11 +36,13 @@ type State struct {
 	PodTemplate string
 	// Tuned is set while the workload has the TuningLabel.
 	Tuned bool
-	// Hold says what keeps a change from rolling, and the way out. Release changes when that does.
-	Hold, Release string
-	Paused        bool
-	// Resting is set during a pause that will end by itself.
-	Resting bool
+	// Blocked says why a change to the template would not roll, and what to do about it.
+	Blocked string
+	// Gate is the setting that holds pods back, such as a pause or a partition. Changing it can start a rollout.
+	Gate   string
+	Paused bool
+	// WillResume is set during a pause that will end by itself.
+	WillResume bool
 	// Problem is a stall reason that the controller reports. GaveUp is set when it has stopped waiting.
 	Problem, Message string
 	GaveUp           bool
@@ -75,22 +55,6 @@ type Workload struct {
 	Client   *cluster.Client
 	Object   *unstructured.Unstructured
 	Selector labels.Selector
-}
-
-// Parse reads KIND/NAME in any of kubectl's spellings.
-func Parse(reference string) (*Kind, string, error) {
-	spelling, name, _ := strings.Cut(reference, "/")
-	if name == "" || strings.Contains(name, "/") {
-		return nil, "", fmt.Errorf("%q does not name a workload: write KIND/NAME, such as deploy/web", reference)
-	}
-	resource, group, _ := strings.Cut(strings.ToLower(spelling), ".")
-	for _, kind := range Kinds {
-		if slices.Contains([]string{strings.ToLower(kind.Name), kind.Resource.Resource, kind.Short}, resource) &&
-			slices.Contains([]string{"", kind.Resource.Group, kind.Resource.Version + "." + kind.Resource.Group}, group) {
-			return kind, name, nil
-		}
-	}
-	return nil, "", fmt.Errorf("cannot roll a %q: use deployment, statefulset, daemonset, deploymentconfig or rollout", spelling)
 }
 
 // Find fetches the workload that reference names.
@@ -134,14 +98,32 @@ func (w *Workload) missing(ctx context.Context) error {
 	return fmt.Errorf("%s was not found in namespace %s: %s", w, w.Client.Namespace, hint)
 }
 
-func (w *Workload) String() string { return strings.ToLower(w.Kind.Name) + "/" + w.Name }
+func (w *Workload) String() string { return w.Kind.Ref(w.Name) }
 
-// Reference makes the workload another object's owner.
+// Describe is what a recording says of the workload, before its Service and its trigger are known.
+func (w *Workload) Describe() *recording.Workload {
+	return &recording.Workload{Context: w.Client.Context, Namespace: w.Client.Namespace, Kind: w.Kind.Name, Name: w.Name, KindInfo: w.Kind.Info()}
+}
+
+// StartIfChanged makes sure that a write which changed the pod template rolls, and reports whether it was one.
+func (w *Workload) StartIfChanged(ctx context.Context, before, after *unstructured.Unstructured) (changed bool, err error) {
+	if changed = !SameTemplate(before, after); changed && w.Kind.start != nil {
+		err = w.Kind.start(ctx, w)
+	}
+	return changed, err
+}
+
+// SameTemplate reports whether two workloads would make the same pods.
+func SameTemplate(a, b *unstructured.Unstructured) bool {
+	return reflect.DeepEqual(Template(a), Template(b))
+}
+
+// Reference returns an owner reference to the workload.
 func (w *Workload) Reference() meta.OwnerReference {
 	return meta.OwnerReference{APIVersion: w.Object.GetAPIVersion(), Kind: w.Kind.Name, Name: w.Name, UID: w.Object.GetUID()}
 }
 
-// API reaches the workload's kind in its namespace.
+// API returns the client for the workload's kind in its namespace.
 func (w *Workload) API() dynamic.ResourceInterface {
 	return w.Client.Dynamic.Resource(w.Kind.Resource).Namespace(w.Client.Namespace)
 }
@@ -164,10 +146,13 @@ func (w *Workload) Owns(pod *core.Pod) bool {
 // Template returns the pod template of an object. It is empty where there is none.
 func Template(of *unstructured.Unstructured) core.PodTemplateSpec {
 	var template core.PodTemplateSpec
-	// The API server has checked built-in kinds. Of a faulty custom one, use what can be read.
+	// Only a custom kind can have a malformed template. What can be read of it is enough.
 	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object(of.Object).child("spec", "template"), &template)
 	return template
 }
+
+// State returns the state of the workload as it was fetched.
+func (w *Workload) State() State { return w.Kind.State(w.Object) }
 
 // State reads the state of an object of this kind.
 func (k *Kind) State(of *unstructured.Unstructured) State {
@@ -192,7 +177,7 @@ func (k *Kind) State(of *unstructured.Unstructured) State {
 	}
 	state.Tuned = of.GetUID() != "" && of.GetLabels()[TuningLabel] == string(of.GetUID())
 	if state.Paused = o.text("spec", "paused") == "true"; state.Paused {
-		state.Hold, state.Release = "is paused: resume it first, or pass the resuming command to --exec", "paused"
+		state.Blocked, state.Gate = "is paused: resume it first, or pass the resuming command to --exec", "paused"
 	}
 	if failure := o.condition("ReplicaFailure"); failure.text("status") == "True" {
 		state.Problem, state.Message = CreateFailure(failure.text("message")), failure.text("message")
@@ -201,9 +186,11 @@ func (k *Kind) State(of *unstructured.Unstructured) State {
 		state.Problem = cmp.Or(state.Problem, recording.ProgressDeadline)
 		state.Message, state.GaveUp = cmp.Or(state.Message, progress.text("message")), true
 	}
+	strategy := o.child("spec", k.strategy.Strategy)
+	state.readStrategy(strategy.text("type"), strategy.child(k.strategy.Limits))
 	k.read(o, &state)
 	if state.PodTemplate = string(template); len(spec.Containers) == 0 {
-		state.PodTemplate = state.Identity // the template is another object's
+		state.PodTemplate = state.Identity // the template is in another object, as with Argo's workloadRef
 	}
 
 	if o.text("status", "observedGeneration") != o.text("metadata", "generation") {

@@ -34,6 +34,15 @@ func parseObject(t *testing.T, fields string) *unstructured.Unstructured {
 	return parse[unstructured.Unstructured](t, "{apiVersion: v1, kind: Any, metadata: {generation: 2}, "+fields+"}")
 }
 
+// Recordings from before kinds described themselves must get the same advice.
+func TestKindsAgreeWithEarlyRecordings(t *testing.T) {
+	for _, kind := range []*Kind{&deployment, &statefulSet, &daemonSet, &deploymentConfig, &argoRollout} {
+		if early := (&recording.Workload{Kind: kind.Name}).DescribeKind(); early != kind.Info() {
+			t.Errorf("%s is %+v, and in early recordings %+v", kind.Name, kind.Info(), early)
+		}
+	}
+}
+
 func TestParseTakesKubectlsSpellings(t *testing.T) {
 	for reference, want := range map[string]*Kind{
 		"deploy/a": &deployment, "Deployment/a": &deployment, "deployments.apps/a": &deployment, "deployments.v1.apps/a": &deployment,
@@ -115,7 +124,7 @@ func TestDeploymentConfigIsInstantiatedOnlyWithoutAConfigTrigger(t *testing.T) {
 	client := &cluster.Client{Namespace: "shop", Dynamic: dynamic.NewForConfigOrDie(&rest.Config{Host: server.URL})}
 	for _, kind := range []string{"ConfigChange", "ImageChange"} {
 		w := &Workload{Kind: &deploymentConfig, Name: "web", Client: client, Object: parseObject(t, "spec: {triggers: [{type: "+kind+"}]}")}
-		if err := w.Kind.Start(t.Context(), w); err != nil {
+		if err := w.Kind.start(t.Context(), w); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -1,0 +1,113 @@
+// Package evidence has the optional sources of facts, beside the load and the watch. Each is a Source, in a file of its own.
+package evidence
+
+import (
+	"context"
+
+	core "k8s.io/api/core/v1"
+
+	"github.com/rollprobe/rollprobe/probe/internal/cluster"
+	"github.com/rollprobe/rollprobe/probe/internal/options"
+	"github.com/rollprobe/rollprobe/probe/internal/route"
+	"github.com/rollprobe/rollprobe/probe/internal/sender"
+	"github.com/rollprobe/rollprobe/probe/recording"
+)
+
+// Sources lists them.
+var Sources = []*Source{&podHeader, &podChecks, &counters, &conntrack}
+
+// Source describes one source of evidence.
+type Source struct {
+	Flag options.Flag
+	// Allow, if set, adds the permissions that it needs for a run with these options.
+	Allow func(options.Options, *cluster.Rules)
+	// plan decides whether it can be used, and adds it to the plan.
+	plan func(context.Context, Context, *Plan) error
+	// preview, if set, says what it may do in pods that are not deployed yet.
+	preview func(options.Options) []string
+}
+
+// Context is what the sources go by.
+type Context struct {
+	Options options.Options
+	Client  *cluster.Client
+	Route   *route.Route
+	// Address is the host and port that load is sent to.
+	Address string
+	// Outside is set when load is sent from outside the cluster's pods.
+	Outside bool
+	// ReadOnly is set for the exporter, which must do nothing in a pod.
+	ReadOnly bool
+}
+
+// Plan is how a run will gather evidence.
+type Plan struct {
+	// Sender is for the sources that work from where load is sent.
+	Sender *sender.Config
+	// Collectors start the sources that work from this process.
+	Collectors []func(context.Context, Run) Collector
+	// Actions say what will be done inside the pods. Notes and Facts say what will be missing, and why.
+	Actions, Notes []string
+	Facts          []recording.Fact
+}
+
+// Stage is how far a run has come.
+type Stage int
+
+// The stages, in order.
+const (
+	// BeforeLoad and Baseline each last until no collector is waiting.
+	BeforeLoad Stage = iota
+	Baseline
+	Rollout
+	Ended
+)
+
+// Collector gathers one source's facts during a run.
+type Collector interface {
+	// Step is called about 20 times a second, and once at Ended. It says what it is waiting for, if anything.
+	// An End stops the run.
+	Step(ctx context.Context, stage Stage) (waiting string, end *recording.End)
+}
+
+// Run is what a collector can use of the run in progress.
+type Run interface {
+	// Pods returns the workload's pods, sorted by name.
+	Pods() []*core.Pod
+	GoodAnswers() int
+	// Record adds a fact, at the present time.
+	Record(recording.Fact)
+	// ShowWaiting updates the progress line.
+	ShowWaiting(text string)
+}
+
+// Flags lists the flags of all sources.
+func Flags() (flags []options.Flag) {
+	for _, source := range Sources {
+		flags = append(flags, source.Flag)
+	}
+	return flags
+}
+
+// Choose plans every source that can be used. It completes config.
+func Choose(ctx context.Context, in Context, config *sender.Config) (Plan, error) {
+	p := Plan{Sender: config}
+	for _, source := range Sources {
+		if err := source.plan(ctx, in, &p); err != nil {
+			return p, err
+		}
+	}
+	return p, nil
+}
+
+// Preview says what a run with o may do in pods that are not deployed yet.
+func Preview(o options.Options) (actions []string) {
+	for _, source := range Sources {
+		if source.preview != nil {
+			actions = append(actions, source.preview(o)...)
+		}
+	}
+	return actions
+}
+
+var autoOnOff = []string{"auto", "on", "off"}

@@ -1,0 +1,130 @@
+// Package manifests prints what to apply to run rollprobe inside a cluster.
+package manifests
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+
+	batch "k8s.io/api/batch/v1"
+	core "k8s.io/api/core/v1"
+	rbac "k8s.io/api/rbac/v1"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/yaml"
+
+	"github.com/rollprobe/rollprobe/probe/internal/agent"
+	"github.com/rollprobe/rollprobe/probe/internal/cluster"
+	"github.com/rollprobe/rollprobe/probe/internal/options"
+	"github.com/rollprobe/rollprobe/probe/internal/plan"
+)
+
+// Printer holds the settings that all manifests share.
+type Printer struct {
+	// Name is that of every object. Namespace may be empty.
+	Name, Namespace string
+	// Image is an image with rollprobe in it.
+	Image string
+	// Tune adds the permissions that tuning needs.
+	Tune bool
+	// RunAsUser, unless it is 0, replaces the image's user.
+	RunAsUser int64
+}
+
+func (m Printer) metadata() meta.ObjectMeta {
+	return meta.ObjectMeta{Name: m.Name, Namespace: m.Namespace, Labels: map[string]string{cluster.ManagedBy: "rollprobe"}}
+}
+
+// WriteRBAC writes a service account with the permissions that a run with o needs.
+// With no workload named, they cover every workload in the namespace.
+func (m Printer) WriteRBAC(w io.Writer, o options.Options) error {
+	in, err := plan.Read(o)
+	if err != nil {
+		return err
+	}
+	return m.write(w, append([]runtime.Object{m.serviceAccount()}, m.role(m.Namespace, runRules(in, m.Tune))...)...)
+}
+
+func typeOf(version, kind string) meta.TypeMeta {
+	return meta.TypeMeta{APIVersion: version, Kind: kind}
+}
+
+func (m Printer) serviceAccount() runtime.Object {
+	return &core.ServiceAccount{TypeMeta: typeOf("v1", "ServiceAccount"), ObjectMeta: m.metadata()}
+}
+
+// role grants rules in a namespace to the service account.
+func (m Printer) role(namespace string, granted cluster.Rules) []runtime.Object {
+	metadata, version := m.metadata(), rbac.SchemeGroupVersion.String()
+	metadata.Namespace = namespace
+	return []runtime.Object{
+		&rbac.Role{TypeMeta: typeOf(version, "Role"), ObjectMeta: metadata, Rules: granted},
+		&rbac.RoleBinding{
+			TypeMeta: typeOf(version, "RoleBinding"), ObjectMeta: metadata,
+			RoleRef:  rbac.RoleRef{APIGroup: rbac.GroupName, Kind: "Role", Name: m.Name},
+			Subjects: []rbac.Subject{{Kind: rbac.ServiceAccountKind, Name: m.Name, Namespace: m.Namespace}},
+		},
+	}
+}
+
+// pod runs rollprobe with arguments, under the service account.
+// Values that may be credentials go into secret.
+func (m Printer) pod(arguments []string, rate float64, secret *core.Secret) core.PodSpec {
+	env := moveSecrets(arguments, secret)
+	pod := agent.RestrictedPod(core.Container{
+		Name: "rollprobe", Image: m.Image,
+		Command: []string{"rollprobe"}, Args: arguments, Env: env,
+	}, rate)
+	if pod.ServiceAccountName = m.Name; m.RunAsUser != 0 {
+		pod.SecurityContext.RunAsUser = &m.RunAsUser
+	}
+	return pod
+}
+
+// WriteJob writes a Job that does 'rollprobe run' on o's workload, with flags.
+func (m Printer) WriteJob(w io.Writer, o options.Options, flags []string) error {
+	secret := m.secret(m.metadata())
+	// Deleting the Job leaves its Secret, which must not keep the next one from being created.
+	secret.Name += "-" + rand.String(5)
+	pod := m.pod(slices.Concat([]string{"run", o.Workload, "--yes"}, flags), o.Rate, secret)
+	return m.write(w, append(unlessEmpty(secret), &batch.Job{
+		TypeMeta: typeOf("batch/v1", "Job"), ObjectMeta: m.metadata(),
+		// A retry would roll the workload again.
+		Spec: batch.JobSpec{BackoffLimit: new(int32(0)), Template: core.PodTemplateSpec{
+			ObjectMeta: meta.ObjectMeta{Labels: m.metadata().Labels}, Spec: pod,
+		}},
+	})...)
+}
+
+func (m Printer) write(w io.Writer, objects ...runtime.Object) error {
+	for _, name := range []string{m.Name, cmp.Or(m.Namespace, "default")} {
+		if len(validation.IsDNS1123Label(name)) > 0 {
+			return fmt.Errorf("%q cannot be a name in Kubernetes: use lower-case letters, digits and hyphens", name)
+		}
+	}
+	if m.RunAsUser < 0 || m.RunAsUser > math.MaxInt32 {
+		return fmt.Errorf("--run-as-user cannot be %d: give a user ID, such as 65534", m.RunAsUser)
+	}
+	var documents []string
+	for _, object := range objects {
+		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+		if err != nil {
+			return err
+		}
+		unstructured.RemoveNestedField(fields, "status")
+		text, err := yaml.Marshal(fields)
+		if err != nil {
+			return err
+		}
+		documents = append(documents, string(text))
+	}
+	// The leading separator lets the outputs of several commands be joined.
+	_, err := io.WriteString(w, "---\n"+strings.Join(documents, "---\n"))
+	return err
+}

@@ -1,0 +1,121 @@
+// Package monitor keeps load on a workload without end, and makes a recording of each rollout.
+package monitor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	core "k8s.io/api/core/v1"
+
+	"github.com/rollprobe/rollprobe/probe/internal/cluster"
+	"github.com/rollprobe/rollprobe/probe/internal/options"
+	"github.com/rollprobe/rollprobe/probe/internal/plan"
+	"github.com/rollprobe/rollprobe/probe/internal/trigger"
+	"github.com/rollprobe/rollprobe/probe/internal/workload"
+	"github.com/rollprobe/rollprobe/probe/recording"
+)
+
+// Monitor probes one workload.
+type Monitor struct {
+	// Workload is KIND/NAME.
+	Workload string
+
+	env     plan.Env
+	options options.Options
+	// idle holds the current plan while nothing is rolling or failing, and is nil otherwise.
+	idle    atomic.Pointer[plan.Plan]
+	rolling atomic.Bool
+	// drill is closed when the rollout that a drill began has ended.
+	drill atomic.Pointer[chan struct{}]
+}
+
+// Observer is told what a Monitor sees, from one goroutine.
+type Observer interface {
+	// Request gets each finished request, with a rollout phase or recording.Steady.
+	Request(phase string, request recording.Request)
+	// Condition gets each change of condition.
+	Condition(Condition)
+	// Recording gets the file of each rollout, and of each stretch between rollouts that had drops.
+	// Each drop is in exactly one.
+	Recording(file []byte)
+}
+
+// Condition is the state of a Monitor and its workload.
+type Condition struct {
+	// Problem says why no load is being sent. It is empty when it is.
+	Problem string
+	// Watching is false once the watch has been cut for a second.
+	Watching bool
+	Rolling  bool
+	// Stall is the reason for which the rollout is stuck, if it is.
+	Stall string
+	// Warning says that the workload may have a tuning's trial settings, and the way out.
+	Warning string
+}
+
+// New checks what it can without asking the cluster. It ignores the trigger and the recording of o.
+func New(o options.Options, client *cluster.Client, version string) (*Monitor, error) {
+	for _, flag := range trigger.Flags() {
+		flag.Clear(&o)
+	}
+	o.NoTrigger, o.RollbackOnFailure, o.Record = true, false, ""
+	kind, name, err := workload.Parse(o.Workload)
+	if err != nil {
+		return nil, err
+	}
+	return &Monitor{Workload: kind.Ref(name), env: plan.Env{Client: client, Version: version, ReadOnly: true}, options: o}, check(o, client)
+}
+
+func check(o options.Options, client *cluster.Client) error {
+	in, err := plan.Read(o)
+	if err == nil && in.UsesAgents(client) {
+		return errors.New("the exporter sends its load itself, with no agent: run it in the cluster ('rollprobe manifests exporter'), " +
+			"or pass --from local or --url if the Service routes from here")
+	}
+	return err
+}
+
+// Prepare makes a plan from the cluster and the files as they are now, and changes nothing.
+func (m *Monitor) Prepare(ctx context.Context) (*plan.Plan, error) {
+	in, err := plan.Read(m.options)
+	if err != nil {
+		return nil, err
+	}
+	p, err := plan.Make(ctx, in, m.env)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := m.env.Client.Bound(ctx)
+	defer cancel()
+	if err := m.env.Client.Require(ctx, core.Resource("services"), "", "watch"); err != nil {
+		return nil, fmt.Errorf("%w; 'rollprobe manifests exporter' prints the exporter's", err)
+	}
+	return p, nil
+}
+
+// Run probes until ctx ends. After any error it tells the observer and tries again.
+func (m *Monitor) Run(ctx context.Context, observer Observer) {
+	const firstPause, longestPause = time.Second, 10 * time.Second
+	defer m.env.Client.Hangup()
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		began := time.Now()
+		p, err := m.Prepare(ctx)
+		if err == nil {
+			err = m.probe(ctx, p, observer)
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if observer.Condition(Condition{Problem: err.Error()}); time.Since(began) > longestPause {
+			pause = firstPause
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+	}
+}

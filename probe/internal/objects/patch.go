@@ -1,0 +1,127 @@
+package objects
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	core "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"sigs.k8s.io/yaml"
+
+	"github.com/rollprobe/rollprobe/probe/internal/options"
+	"github.com/rollprobe/rollprobe/probe/internal/textfile"
+)
+
+// ReadPatch takes a patch, or the name of a file that holds one.
+func ReadPatch(o options.Options, argument string) (any, error) {
+	text := []byte(argument)
+	name, marked := strings.CutPrefix(argument, "@")
+	if _, err := os.Stat(o.Resolve(name)); marked || err == nil || !strings.ContainsAny(argument, ":{[") {
+		if text, err = textfile.Read(o.Resolve(name), options.MaxFile); err != nil {
+			return nil, err
+		}
+	}
+	return ParsePatch(text)
+}
+
+// ParsePatch reads YAML or JSON: an object is a strategic merge patch, and a list a JSON patch.
+func ParsePatch(text []byte) (any, error) {
+	var patch any
+	if err := yaml.UnmarshalStrict(text, &patch); err != nil {
+		return nil, fmt.Errorf("the patch is neither YAML nor JSON: %w", err)
+	}
+	if hasMore(text) {
+		return nil, errors.New("the patch has several documents: merge them into one, or use --apply for whole objects")
+	}
+	switch patch.(type) {
+	case map[string]any, []any:
+		return patch, nil
+	}
+	return nil, errors.New(`the patch is neither a file nor an object: give a path, or text such as '{"spec": {...}}'`)
+}
+
+// ToMergePatch turns a strategic merge patch for a workload into a JSON merge patch, by merging its pod template
+// with the current one. Sent as it is, it would replace the whole list of containers.
+func ToMergePatch(current *unstructured.Unstructured, patch map[string]any) (map[string]any, error) {
+	patch = runtime.DeepCopyJSON(patch)
+	change, found, err := unstructured.NestedMap(patch, "spec", "template")
+	if err != nil || !found {
+		return patch, err
+	}
+	template, _, err := unstructured.NestedMap(current.Object, "spec", "template")
+	if err != nil {
+		return nil, err
+	}
+	merged, err := strategicpatch.StrategicMergeMapPatch(runtime.DeepCopyJSON(template), change, core.PodTemplateSpec{})
+	if err != nil {
+		return nil, fmt.Errorf("the patch does not fit a pod template: %w", err)
+	}
+	data, err := MergePatch(template, merged)
+	if err != nil {
+		return nil, err
+	}
+	var difference map[string]any
+	if err := json.Unmarshal(data, &difference); err != nil {
+		return nil, err
+	}
+	return patch, unstructured.SetNestedMap(patch, difference, "spec", "template")
+}
+
+// MergePatch returns the JSON merge patch from one value to another.
+func MergePatch(from, to any) ([]byte, error) {
+	before, err := json.Marshal(from)
+	if err != nil {
+		return nil, err
+	}
+	after, err := json.Marshal(to)
+	if err != nil {
+		return nil, err
+	}
+	return jsonpatch.CreateMergePatch(before, after)
+}
+
+var quotedObject = regexp.MustCompile(`(?s)Invalid value: ["{].{60,}["}]: `)
+
+// WithoutValues takes the quoted object, with its environment values, out of a validation error.
+func WithoutValues(err error) error {
+	var status *apierrors.StatusError
+	if errors.As(err, &status) {
+		status.ErrStatus.Message = quotedObject.ReplaceAllString(status.ErrStatus.Message, "")
+	}
+	return err
+}
+
+// Patch applies what ParsePatch returned to a workload's manifest, with no cluster.
+func Patch(manifest *unstructured.Unstructured, patch any) error {
+	var err error
+	if object, strategic := patch.(map[string]any); strategic {
+		if patch, err = ToMergePatch(manifest, object); err != nil {
+			return err
+		}
+	}
+	change, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	text, err := json.Marshal(manifest)
+	if err != nil {
+		return err
+	}
+	if operations, notList := jsonpatch.DecodePatch(change); notList == nil {
+		text, err = operations.Apply(text)
+	} else {
+		text, err = jsonpatch.MergePatch(text, change)
+	}
+	if err != nil {
+		return err
+	}
+	return manifest.UnmarshalJSON(text)
+}

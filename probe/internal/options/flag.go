@@ -1,0 +1,132 @@
+package options
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// Flag is the option of a trigger, a route or a source of evidence. It is a flag and a scenario key.
+type Flag struct {
+	Name, Usage string
+	// Field returns the *string, *[]string or *bool that holds the value. If it is nil, Options.Extra holds it.
+	Field func(*Options) any
+	// Switch is set for a flag in Extra that takes no value.
+	Switch  bool
+	Choices []string
+	Marks   []string
+}
+
+// The marks of a flag. Each becomes a pflag annotation of the same name.
+const (
+	// Secret marks a value that may hold credentials.
+	Secret = "secret"
+	// File marks the name of a file, and FileOrText a value that is either that or YAML.
+	File       = "file"
+	FileOrText = "file-or-text"
+	// Trigger marks a flag that chooses the trigger, and Once a trigger that does nothing when it is repeated.
+	Trigger = "trigger"
+	Once    = "once"
+)
+
+// Value returns the flag's value as text, which is empty only if the flag was not given.
+func (f Flag) Value(o Options) string {
+	if f.Field == nil {
+		return o.Extra[f.Name]
+	}
+	value := reflect.ValueOf(f.Field(&o)).Elem()
+	if value.IsZero() || value.Kind() == reflect.Slice && value.Len() == 0 {
+		return ""
+	}
+	return fmt.Sprint(value)
+}
+
+// Clear unsets the flag.
+func (f Flag) Clear(o *Options) {
+	if f.Field == nil {
+		_ = extraValue{o, f}.Set("") // any text is valid
+	} else {
+		reflect.ValueOf(f.Field(o)).Elem().SetZero()
+	}
+}
+
+// Bind returns flags that set o.
+func Bind(o *Options, flags []Flag) *pflag.FlagSet {
+	set := pflag.NewFlagSet("", pflag.ContinueOnError)
+	set.SortFlags = false
+	for _, f := range flags {
+		var field any
+		if f.Field != nil {
+			field = f.Field(o)
+		}
+		switch field := field.(type) {
+		case *string:
+			set.StringVar(field, f.Name, *field, f.Usage)
+		case *[]string:
+			set.StringArrayVar(field, f.Name, *field, f.Usage)
+		case *bool:
+			set.BoolVar(field, f.Name, *field, f.Usage)
+		default:
+			if added := set.VarPF(extraValue{o, f}, f.Name, "", f.Usage); f.Switch {
+				added.NoOptDefVal = "true"
+			}
+		}
+		added := set.Lookup(f.Name)
+		added.Annotations = map[string][]string{"choices": f.Choices}
+		for _, mark := range f.Marks {
+			added.Annotations[mark] = []string{"true"}
+		}
+	}
+	return set
+}
+
+// extraValue is a pflag.Value in Options.Extra.
+type extraValue struct {
+	options *Options
+	flag    Flag
+}
+
+func (v extraValue) String() string { return v.options.Extra[v.flag.Name] }
+
+func (v extraValue) Type() string {
+	if v.flag.Switch {
+		return "bool"
+	}
+	return "string"
+}
+
+// Set replaces the map, as copies of the Options share it.
+func (v extraValue) Set(text string) error {
+	if on, err := strconv.ParseBool(text); v.flag.Switch && text != "" && err != nil {
+		return err
+	} else if v.flag.Switch && !on {
+		text = ""
+	}
+	extra := map[string]string{}
+	maps.Copy(extra, v.options.Extra)
+	extra[v.flag.Name], v.options.Extra = text, extra
+	return nil
+}
+
+// Given names those of flags that o sets.
+func Given(o Options, flags ...Flag) (names []string) {
+	for _, f := range flags {
+		if f.Value(o) != "" {
+			names = append(names, f.Name)
+		}
+	}
+	return names
+}
+
+// AtMostOne fails if more than one flag is named.
+func AtMostOne(names ...string) error {
+	if len(names) > 1 {
+		return fmt.Errorf("--%s do not go together: keep one", strings.Join(slices.Sorted(slices.Values(names)), " and --"))
+	}
+	return nil
+}

@@ -1,0 +1,146 @@
+package tuning
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollprobe/rollprobe/probe/internal/lock"
+	"github.com/rollprobe/rollprobe/probe/internal/options"
+	"github.com/rollprobe/rollprobe/probe/internal/watch"
+	"github.com/rollprobe/rollprobe/probe/internal/workload"
+)
+
+// Session is one tuning of a workload. The workload's own settings are saved on the cluster before
+// any change, so that they can be put back even if this process is killed.
+type Session struct {
+	Workload *workload.Workload
+	// Lock is held from Begin to End. It is nil where Leases are not permitted.
+	Lock *lock.Lock
+
+	options options.Options
+	backup  *backup
+}
+
+// Prepare checks that w can be tuned, and changes nothing. The warnings name controllers that would work against it.
+func Prepare(ctx context.Context, w *workload.Workload, o options.Options, sleepAction bool) (s *Session, warnings []string, err error) {
+	ctx, cancel := w.Client.Bound(ctx)
+	defer cancel()
+	if _, err := readBackup(ctx, w); err == nil {
+		return nil, nil, errors.New(Warning(w))
+	} else if !errors.Is(err, errNothingSaved) {
+		return nil, nil, err
+	}
+	s = &Session{Workload: w, options: o, backup: newBackup(w)}
+	s.backup.sleepAction = sleepAction
+	warnings, s.backup.autoscaled = findControllers(ctx, w)
+	return s, warnings, s.backup.Save(ctx, meta.DryRunAll)
+}
+
+// Resume returns the session that a killed tuning left on w, or nil if there is none.
+func Resume(ctx context.Context, w *workload.Workload, o options.Options) (*Session, error) {
+	saved, err := readBackup(ctx, w)
+	if errors.Is(err, errNothingSaved) {
+		return nil, nil
+	}
+	return &Session{Workload: w, options: o, backup: saved}, err
+}
+
+// Acquire takes the workload's lock.
+func (s *Session) Acquire(ctx context.Context) (err error) {
+	if s.Lock, err = lock.Acquire(ctx, s.Workload); errors.Is(err, lock.ErrNotPermitted) {
+		return nil
+	}
+	return err
+}
+
+// Begin takes the lock and saves the workload's settings. Unless it fails, call End.
+func (s *Session) Begin(ctx context.Context) error {
+	if err := s.Acquire(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := s.uninterrupted(ctx)
+	defer cancel()
+	_, err := s.backup.unedited(ctx)
+	if err == nil {
+		err = s.backup.Save(ctx)
+	}
+	if err == nil {
+		if err = s.backup.Mark(ctx); err != nil {
+			_ = s.backup.Forget(ctx) // if this fails too, the next command reports the backup
+		}
+	}
+	if err != nil {
+		s.unlock()
+	}
+	return err
+}
+
+// uninterrupted is for writes: after an interrupt it would be unknown whether one was made.
+func (s *Session) uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
+	return s.Workload.Client.Bound(context.WithoutCancel(ctx))
+}
+
+func (s *Session) unlock() {
+	if s.Lock != nil {
+		s.Lock.Release()
+	}
+}
+
+// Patch returns the strategic merge patch that gives the original workload these settings.
+func (s *Session) Patch(settings Settings) (map[string]any, error) {
+	wanted, err := settings.apply(s.Workload.Object, s.backup.sleepAction)
+	if err != nil {
+		return nil, err
+	}
+	return difference(s.Workload.Object, wanted)
+}
+
+// Verify fails if someone else has edited the workload, or if the lock is lost.
+func (s *Session) Verify(ctx context.Context) error {
+	ctx, cancel := s.Workload.Client.Bound(ctx)
+	defer cancel()
+	_, err := s.backup.unedited(ctx)
+	return cmp.Or(err, s.Lock.Lost())
+}
+
+// Set gives the original workload these settings, and waits until every pod has them. It reports whether that took a rollout.
+func (s *Session) Set(ctx context.Context, settings Settings, waiting func(string)) (rolled bool, err error) {
+	if err := cmp.Or(ctx.Err(), s.Lock.Lost()); err != nil {
+		return false, err
+	}
+	writing, cancel := s.uninterrupted(ctx)
+	defer cancel()
+	if rolled, err = s.backup.Set(writing, settings); err != nil || !rolled {
+		return rolled, err
+	}
+	return true, s.await(ctx, "rolling the settings in", waiting)
+}
+
+func (s *Session) await(ctx context.Context, purpose string, waiting func(string)) error {
+	return watch.AwaitSteady(ctx, s.Workload, s.options.Timeout, s.options.StallTimeout, func(state watch.Snapshot) {
+		waiting(purpose + ": " + state.Waiting)
+	})
+}
+
+// End puts the workload's own settings back, unless keep is set, and releases the lock. It reports whether that takes a rollout.
+func (s *Session) End(ctx context.Context, keep bool, waiting func(string)) (rolled bool, err error) {
+	defer s.unlock()
+	writing, cancel := s.uninterrupted(ctx)
+	defer cancel()
+	if keep {
+		return false, s.backup.Forget(writing)
+	}
+	if rolled, err = s.backup.Restore(writing); errors.Is(err, errDeleted) {
+		return false, fmt.Errorf("%s was deleted, so there is nothing to put back", s.Workload)
+	} else if err != nil {
+		return rolled, fmt.Errorf("%s still has trial settings (%w): run: %s", s.Workload, err, RestoreCommand(s.Workload))
+	}
+	if rolled {
+		_ = s.await(ctx, "rolling its own settings back in", waiting) // the spec is restored, whatever its pods do
+	}
+	return rolled, nil
+}
