@@ -105,9 +105,6 @@ type Response struct {
 	scratch          [maxStderr]byte
 }
 
-// NewResponse reads a response from source, and never past its end.
-func NewResponse(source io.Reader) *Response { return &Response{source: source} }
-
 // Reset starts on the next response, from source.
 func (r *Response) Reset(source io.Reader) {
 	r.Stderr, r.source, r.content, r.padding, r.err = r.Stderr[:0], source, 0, 0, nil

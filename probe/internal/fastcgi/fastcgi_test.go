@@ -16,15 +16,17 @@ func sampleAnswer() []byte {
 	return appendRecord(answer, typeEndRequest, make([]byte, 8))
 }
 
+func responseFrom(source io.Reader) *Response { return &Response{source: source} }
+
 func TestOnlyEndRequestEndsAnAnswer(t *testing.T) {
 	answer := sampleAnswer()
 	for cut := range answer {
-		if _, err := io.ReadAll(NewResponse(bytes.NewReader(answer[:cut]))); !errors.Is(err, io.ErrUnexpectedEOF) {
+		if _, err := io.ReadAll(responseFrom(bytes.NewReader(answer[:cut]))); !errors.Is(err, io.ErrUnexpectedEOF) {
 			t.Fatalf("cut at %d: got %v, want an unexpected end", cut, err)
 		}
 	}
 	source := bytes.NewReader(append(answer, "next"...))
-	if got, err := io.ReadAll(NewResponse(source)); string(got) != "hello" || err != nil || source.Len() != len("next") {
+	if got, err := io.ReadAll(responseFrom(source)); string(got) != "hello" || err != nil || source.Len() != len("next") {
 		t.Errorf("got %q, %v with %d bytes left, want hello and the next answer unread", got, err, source.Len())
 	}
 }
@@ -44,9 +46,9 @@ func FuzzResponse(f *testing.F) {
 	f.Add(sampleAnswer())
 	f.Add([]byte("HTTP/1.1 400 Bad Request\r\n\r\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		response := NewResponse(bytes.NewReader(data))
+		response := responseFrom(bytes.NewReader(data))
 		whole, err := io.ReadAll(response)
-		piecemeal, otherErr := io.ReadAll(NewResponse(iotest.OneByteReader(bytes.NewReader(data))))
+		piecemeal, otherErr := io.ReadAll(responseFrom(iotest.OneByteReader(bytes.NewReader(data))))
 		if !bytes.Equal(whole, piecemeal) || (err == nil) != (otherErr == nil) || len(response.Stderr) > maxStderr {
 			t.Errorf("got %q, %v at once and %q, %v byte by byte, with %d bytes of stderr", whole, err, piecemeal, otherErr, len(response.Stderr))
 		}

@@ -4,17 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-
-	"github.com/rollprobe/rollprobe/probe/internal/textfile"
 )
 
 // Thousands of targets may share one large body, so nothing makes a copy of it for each.
-
-const (
-	// MaxBody is the limit on one body, and maxBodies on all the files that a targets file names.
-	MaxBody   = 16 << 20
-	maxBodies = 256 << 20
-)
 
 // bodyID is equal for the targets that share a body.
 type bodyID struct {
@@ -29,41 +21,20 @@ func idOf(body []byte) bodyID {
 	return bodyID{&body[0], len(body)}
 }
 
-// bodyFiles reads each file once.
-type bodyFiles struct {
-	byPath map[string][]byte
-	size   int
-}
-
-func (b *bodyFiles) read(path string) ([]byte, error) {
-	if body, known := b.byPath[path]; known {
-		return body, nil
-	}
-	body, err := textfile.ReadRaw(path, MaxBody)
-	if err != nil {
-		return nil, err
-	}
-	if b.size += len(body); b.size > maxBodies {
-		return nil, fmt.Errorf("with %s, the bodies are over the limit of %d MiB in all: use fewer or smaller ones", path, maxBodies>>20)
-	}
-	b.byPath[path] = body
-	return body, nil
-}
-
 type encodingKey struct {
 	purpose string
 	body    bodyID
 }
 
 // encodeOnce returns what encode first gave for this purpose and body.
-func encodeOnce[T any](config *Config, purpose string, body []byte, encode func() (T, error)) (T, error) {
+func encodeOnce[T any](c *Client, purpose string, body []byte, encode func() (T, error)) (T, error) {
 	key := encodingKey{purpose, idOf(body)}
-	if known, found := config.encodings[key].(T); found {
+	if known, found := c.encodings[key].(T); found {
 		return known, nil
 	}
 	encoded, err := encode()
 	if err == nil {
-		config.encodings[key] = encoded
+		c.encodings[key] = encoded
 	}
 	return encoded, err
 }

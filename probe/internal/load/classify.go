@@ -1,9 +1,11 @@
 package load
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -22,7 +24,7 @@ const (
 
 // The bare numbers are Winsock's.
 var (
-	ownFaults = map[syscall.Errno]string{
+	localErrors = map[syscall.Errno]string{
 		syscall.EADDRNOTAVAIL: outOfPorts, syscall.EADDRINUSE: outOfPorts, 10048: outOfPorts,
 		syscall.EMFILE: outOfDescriptors, syscall.ENFILE: outOfDescriptors, 10024: outOfDescriptors,
 		syscall.ENOBUFS: outOfMemory, syscall.ENOMEM: outOfMemory, 10055: outOfMemory,
@@ -36,24 +38,23 @@ var (
 )
 
 // fail records err as the fate of r, which got as far as r.Stage.
-func fail(r *recording.Request, err error) {
-	var errno syscall.Errno
-	var dns *net.DNSError
-	var network net.Error
-	var operation *net.OpError
-	errors.As(err, &errno)
-	r.Detail = detail(err)
+func classify(r *recording.Request, err error) {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	dns, _ := errors.AsType[*net.DNSError](err)
+	network, _ := errors.AsType[net.Error](err)
+	operation, _ := errors.AsType[*net.OpError](err)
+	r.Detail = detail(err, dns, operation)
 
 	switch {
-	case ownFaults[errno] != "":
-		r.Error, r.Unsent = ownFaults[errno], true
-	case errors.As(err, &dns) && strings.Contains(dns.Err, syscall.EMFILE.Error()):
+	case localErrors[errno] != "":
+		r.Error, r.Unsent = localErrors[errno], true
+	case dns != nil && strings.Contains(dns.Err, syscall.EMFILE.Error()):
 		r.Error, r.Unsent = outOfDescriptors, true
 	case dns != nil:
 		r.Error = recording.DNS
 	case networkErrors[errno] != "":
 		r.Error = networkErrors[errno]
-	case errors.As(err, &network) && network.Timeout():
+	case network != nil && network.Timeout():
 		r.Error = recording.Timeout
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		r.Error = recording.EOF
@@ -61,7 +62,7 @@ func fail(r *recording.Request, err error) {
 		r.Error = recording.Unreachable
 	case errors.Is(err, fastcgi.ErrRejected):
 		r.Error = "fastcgi-rejected"
-	case errors.As(err, &operation), r.Stage == recording.Waiting:
+	case operation != nil, r.Stage == recording.Waiting:
 		// With no errno and no byte of an answer, only TLS is left. Its alerts are OpErrors.
 		r.Error = recording.TLS
 	default:
@@ -76,19 +77,56 @@ func fail(r *recording.Request, err error) {
 }
 
 // detail leaves out addresses and ports, so that equal errors have equal text.
-func detail(err error) string {
-	var operation *net.OpError
-	var dns *net.DNSError
+func detail(err error, dns *net.DNSError, operation *net.OpError) string {
 	switch {
-	case errors.As(err, &dns):
+	case dns != nil:
 		return "lookup " + dns.Name + ": " + strings.TrimSpace(dns.Err[strings.LastIndex(dns.Err, ": ")+1:])
-	case errors.As(err, &operation):
+	case operation != nil:
 		err = operation.Err
 	}
-	return clip(err.Error())
+	return truncate(err.Error())
 }
 
-func clip(text string) string {
+func truncate(text string) string {
 	const longestName = 253
 	return strings.ToValidUTF8(text[:min(len(text), longestName)], "")
+}
+
+// failure is an error that a protocol names itself. Its detail never quotes the server.
+type failure struct {
+	name, detail string
+	// cause, if set, is the transport's error, which gives the name.
+	cause error
+	// harmless is set when the server is known to have done nothing with the request.
+	unprocessed bool
+	// own is set when the fault is the prober's.
+	own bool
+}
+
+func (f *failure) Error() string { return cmp.Or(f.detail, f.name) }
+
+var (
+	errBodyLacksText = &failure{name: recording.Assertion, detail: "the body lacks the expected text"}
+	// errExpectedStatus ends a request early, and well.
+	errExpectedStatus = &failure{}
+)
+
+func malformed(detail string) error { return &failure{name: recording.Malformed, detail: detail} }
+
+func badStatus(status int, detail string) error {
+	return &failure{name: "http-" + strconv.Itoa(status), detail: detail}
+}
+
+// blame records err, which may be nil, as the fate of r.
+func recordError(r *recording.Request, err error) {
+	switch named, is := errors.AsType[*failure](err); {
+	case err == nil:
+	case !is:
+		classify(r, err)
+	case named.cause != nil:
+		classify(r, named.cause)
+		r.Detail = named.detail
+	default:
+		r.Error, r.Detail, r.Unsent = named.name, named.detail, named.own
+	}
 }

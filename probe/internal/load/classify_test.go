@@ -17,13 +17,13 @@ func TestEachFailureHasItsClass(t *testing.T) {
 	const cutBody = "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nok"
 	resetAfter := func(text string) func(*net.TCPConn) {
 		return func(conn *net.TCPConn) {
-			answerWith(text)(conn)
+			respondWith(text)(conn)
 			_ = conn.SetLinger(0)
 		}
 	}
 	repeat := func(start, again string) func(*net.TCPConn) {
 		return func(conn *net.TCPConn) {
-			answerWith(start)(conn)
+			respondWith(start)(conn)
 			_, _ = io.WriteString(conn, strings.Repeat(again, 2*maxHeaderBytes/len(again)))
 		}
 	}
@@ -33,27 +33,27 @@ func TestEachFailureHasItsClass(t *testing.T) {
 		want   string
 		stage  recording.Stage
 	}{
-		"good":              {answerWith(okAnswer), nil, "", recording.Answered},
-		"body ends at EOF":  {answerWith("HTTP/1.0 200 OK\r\n\r\nok"), nil, "", recording.Answered},
-		"1xx first":         {answerWith("HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\n\r\n" + okAnswer), nil, "", recording.Answered},
-		"HEAD":              {answerWith("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n"), func(c *Config) { c.Targets[0].Method = "HEAD" }, "", recording.Answered},
-		"eof":               {answerWith(""), nil, "eof", recording.Waiting},
+		"good":              {respondWith(okResponse), nil, "", recording.Answered},
+		"body ends at EOF":  {respondWith("HTTP/1.0 200 OK\r\n\r\nok"), nil, "", recording.Answered},
+		"1xx first":         {respondWith("HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\n\r\n" + okResponse), nil, "", recording.Answered},
+		"HEAD":              {respondWith("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n"), func(c *Config) { c.Targets[0].Method = "HEAD" }, "", recording.Answered},
+		"eof":               {respondWith(""), nil, "eof", recording.Waiting},
 		"reset":             {resetAfter(""), nil, "reset", recording.Waiting},
-		"cut status":        {answerWith("HTTP/1.1 2"), nil, "truncated", recording.Reading},
-		"cut headers":       {answerWith("HTTP/1.1 200 OK\r\nContent-Le"), nil, "truncated", recording.Reading},
-		"cut body":          {answerWith(cutBody), nil, "truncated", recording.Reading},
-		"cut chunks":        {answerWith("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n"), nil, "truncated", recording.Reading},
+		"cut status":        {respondWith("HTTP/1.1 2"), nil, "truncated", recording.Reading},
+		"cut headers":       {respondWith("HTTP/1.1 200 OK\r\nContent-Le"), nil, "truncated", recording.Reading},
+		"cut body":          {respondWith(cutBody), nil, "truncated", recording.Reading},
+		"cut chunks":        {respondWith("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n"), nil, "truncated", recording.Reading},
 		"reset in body":     {resetAfter(cutBody), nil, "truncated", recording.Reading},
-		"502":               {answerWith("HTTP/1.1 502 Bad Gateway\r\n\r\n"), nil, "http-502", recording.Answered},
-		"expected 404":      {answerWith("HTTP/1.1 404 No\r\n\r\n"), func(c *Config) { c.ExpectStatus = []StatusRange{{400, 499}} }, "", recording.Answered},
-		"unexpected 200":    {answerWith(okAnswer), func(c *Config) { c.ExpectStatus = []StatusRange{{204, 204}} }, "http-200", recording.Answered},
-		"body lacks text":   {answerWith(okAnswer), func(c *Config) { c.ExpectBody = "fine" }, "assertion", recording.Answered},
-		"body has text":     {answerWith(okAnswer), func(c *Config) { c.ExpectBody = "ok" }, "", recording.Answered},
-		"not HTTP":          {answerWith("SECRET-2.0 hello\r\n"), nil, "malformed", recording.Reading},
-		"bad header":        {answerWith("HTTP/1.1 200 OK\r\nSECRET\r\n\r\n"), nil, "malformed", recording.Reading},
+		"502":               {respondWith("HTTP/1.1 502 Bad Gateway\r\n\r\n"), nil, "http-502", recording.Answered},
+		"expected 404":      {respondWith("HTTP/1.1 404 No\r\n\r\n"), func(c *Config) { c.ExpectStatus = []StatusRange{{400, 499}} }, "", recording.Answered},
+		"unexpected 200":    {respondWith(okResponse), func(c *Config) { c.ExpectStatus = []StatusRange{{204, 204}} }, "http-200", recording.Answered},
+		"body lacks text":   {respondWith(okResponse), func(c *Config) { c.ExpectBody = "fine" }, "assertion", recording.Answered},
+		"body has text":     {respondWith(okResponse), func(c *Config) { c.ExpectBody = "ok" }, "", recording.Answered},
+		"not HTTP":          {respondWith("SECRET-2.0 hello\r\n"), nil, "malformed", recording.Reading},
+		"bad header":        {respondWith("HTTP/1.1 200 OK\r\nSECRET\r\n\r\n"), nil, "malformed", recording.Reading},
 		"endless headers":   {repeat("HTTP/1.1 200 OK\r\n", "A: "+strings.Repeat("b", 999)+"\r\n"), nil, "malformed", recording.Reading},
 		"endless 1xx":       {repeat("", "HTTP/1.1 102 "+strings.Repeat("b", 999)+"\r\n\r\n"), nil, "malformed", recording.Reading},
-		"TLS to plain port": {func(c *net.TCPConn) { _, _ = io.WriteString(c, okAnswer); _, _ = io.Copy(io.Discard, c) }, func(c *Config) { c.Targets[0].URL = "https" + c.Targets[0].URL[4:] }, "tls", recording.Waiting},
+		"TLS to plain port": {func(c *net.TCPConn) { _, _ = io.WriteString(c, okResponse); _, _ = io.Copy(io.Discard, c) }, func(c *Config) { c.Targets[0].URL = "https" + c.Targets[0].URL[4:] }, "tls", recording.Waiting},
 		"timeout":           {func(c *net.TCPConn) { _, _ = io.Copy(io.Discard, c) }, func(c *Config) { c.Timeout = time.Second }, "timeout", recording.Waiting},
 	}
 	for name, test := range tests {

@@ -27,7 +27,7 @@ func TestRedirectsAndProxyVariablesAreNotFollowed(t *testing.T) {
 	t.Setenv("NO_PROXY", "")
 	// Go never uses a proxy for a loopback name, so the URL has another.
 	config := configFor("http://web.test/")
-	config.Address = serveTCP(t, answerWith("HTTP/1.1 302 Found\r\nLocation: "+elsewhere+"\r\n\r\n"))
+	config.Address = serveTCP(t, respondWith("HTTP/1.1 302 Found\r\nLocation: "+elsewhere+"\r\n\r\n"))
 	if got := sendOne(newClient(t, config)); got.Status != http.StatusFound || got.Error != "" || strays.Load() != 0 {
 		t.Errorf("got %+v and %d requests elsewhere, want a good 302 and none", got, strays.Load())
 	}
@@ -37,7 +37,7 @@ func TestCutKeepAliveRequestIsCountedWhereVegetaHidesIt(t *testing.T) {
 	t.Parallel()
 	var cuts atomic.Int32
 	url := "http://" + serveTCP(t, func(conn *net.TCPConn) {
-		if answerWith(okAnswer)(conn); readRequest(conn) {
+		if respondWith(okResponse)(conn); readRequest(conn) {
 			cuts.Add(1)
 		}
 	})
@@ -79,7 +79,7 @@ func TestConnectionClosedWhileIdleIsNoDrop(t *testing.T) {
 	} {
 		idle, closed := make(chan bool), make(chan bool)
 		config := configFor("http://" + serveTCP(t, func(conn *net.TCPConn) {
-			answerWith(okAnswer)(conn)
+			respondWith(okResponse)(conn)
 			<-idle
 			goodbye(conn)
 			_ = conn.Close()

@@ -7,9 +7,11 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	vegeta "github.com/tsenart/vegeta/v12/lib"
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
@@ -44,13 +46,15 @@ type Config struct {
 
 	CA, Cert, Key []byte
 	Insecure      bool
-
-	// encodings is set in a Client's own copy only.
-	encodings map[encodingKey]any
 }
 
 // StatusRange is a range of HTTP statuses, with both ends.
 type StatusRange struct{ From, To int }
+
+// laneRate is one lane's rate in this shard, divided equally into parts.
+func (c *Config) laneRate(parts int) float64 {
+	return c.Rate / float64(max(1, c.Shards*len(c.Lanes)*parts))
+}
 
 func (c *Config) expects(status int) bool {
 	for _, expected := range c.ExpectStatus {
@@ -81,4 +85,19 @@ func (c *Config) tlsConfig(serverName string) (*tls.Config, error) {
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return config, nil
+}
+
+// CheckHeader refuses what net/http would silently drop or alter.
+func CheckHeader(header http.Header) error {
+	for name, values := range header {
+		if !httpguts.ValidHeaderFieldName(name) {
+			return errors.New("a header's name is not one word: write 'Name: value'")
+		}
+		for _, value := range values {
+			if !httpguts.ValidHeaderFieldValue(value) || name == "Host" && !httpguts.ValidHostHeader(value) {
+				return fmt.Errorf("the value of header %s holds a character that it cannot: take it out", name)
+			}
+		}
+	}
+	return nil
 }

@@ -21,16 +21,16 @@ const (
 
 var (
 	errHeadersTooLong = errors.New("the headers are over 1 MiB")
-	spareBuffers      = sync.Pool{New: func() any { return &buffers{reader: fieldReader{Reader: bufio.NewReader(nil)}} }}
+	bufferPool        = sync.Pool{New: func() any { return &buffers{reader: headerReader{Reader: bufio.NewReader(nil)}} }}
 )
 
 // buffers pass from a closed connection to a new one.
 type buffers struct {
-	reader  fieldReader
+	reader  headerReader
 	cgi     *cgiReader
 	scratch []byte
 	body    bodySearch
-	wire    wire
+	socket  socket
 }
 
 // conn is one connection, used by one request at a time.
@@ -44,22 +44,22 @@ type conn struct {
 	opened        time.Time
 	requests      int
 	// held marks a connection that the pool keeps for as long as the server does.
-	held      bool
-	pod, peer string
+	persistent bool
+	pod, peer  string
 
 	// The rest is about the current request.
 	limit             int64
 	received          int64
-	sendErr, fetchErr error
+	writeErr, readErr error
 }
 
 // handshake readies a new connection for requests.
 func (c *conn) handshake(config *tls.Config) error {
-	c.buffers = spareBuffers.Get().(*buffers)
+	c.buffers = bufferPool.Get().(*buffers)
 	c.reader.Reset(c)
-	c.wire.use(c.tcp)
+	c.socket.use(c.tcp)
 	if config == nil {
-		c.stream = &c.wire
+		c.stream = &c.socket
 		return nil
 	}
 	secured := tls.Client(c.tcp, config)
@@ -70,39 +70,47 @@ func (c *conn) handshake(config *tls.Config) error {
 // send keeps a write error for later: a server may answer before it has read the whole request.
 func (c *conn) send(head, rest []byte) {
 	const oneWrite = 16 << 10
-	c.received, c.fetchErr = 0, nil
+	c.received, c.readErr = 0, nil
 	if len(rest) <= oneWrite {
 		head, rest = append(head, rest...), nil
 	}
 	c.scratch = head
-	if _, c.sendErr = c.stream.Write(head); c.sendErr == nil && len(rest) > 0 {
-		_, c.sendErr = c.stream.Write(rest)
+	if _, c.writeErr = c.stream.Write(head); c.writeErr == nil && len(rest) > 0 {
+		_, c.writeErr = c.stream.Write(rest)
 	}
 }
 
 // Read remembers the transport's own error, which parsers tend to replace with theirs.
 func (c *conn) Read(p []byte) (int, error) {
 	if c.received >= c.limit {
-		c.fetchErr = errHeadersTooLong
-		return 0, c.fetchErr
+		c.readErr = errHeadersTooLong
+		return 0, c.readErr
 	}
 	n, err := c.stream.Read(p)
 	c.received += int64(n)
 	if err != nil {
-		c.fetchErr = err
+		c.readErr = err
 	}
 	return n, err
+}
+
+// connError picks the error that ended a connection. The kernel reports a reset only once, so if a write got it, the read sees EOF.
+func connError(readErr, writeErr error) error {
+	if errors.Is(readErr, io.EOF) && writeErr != nil {
+		return writeErr
+	}
+	return readErr
 }
 
 // usable reports whether the server has left an idle connection alone. Sending on one that it
 // has already closed would invent a drop.
 func (c *conn) usable() bool {
-	return c.fetchErr == nil && c.reader.Buffered() == 0 && c.wire.isQuiet() && !c.holdsTLSRecord()
+	return c.readErr == nil && c.reader.Buffered() == 0 && c.socket.isQuiet() && !c.hasBufferedTLSRecord()
 }
 
-// holdsTLSRecord finds a close that TLS took from the socket along with the last answer. In TLS 1.3
+// hasBufferedTLSRecord finds a close that TLS took from the socket along with the last answer. In TLS 1.3
 // a close is encrypted like any other record, so only a read shows it.
-func (c *conn) holdsTLSRecord() bool {
+func (c *conn) hasBufferedTLSRecord() bool {
 	secured, isTLS := c.stream.(*tls.Conn)
 	if !isTLS {
 		return false
@@ -116,7 +124,7 @@ func (c *conn) holdsTLSRecord() bool {
 // finish lets the server close first, so that TIME_WAIT does not use up this machine's ports.
 func (c *conn) finish() {
 	_ = c.tcp.SetDeadline(time.Now().Add(closeWait))
-	if _, err := io.CopyN(io.Discard, &c.wire, 4<<10); !errors.Is(err, io.EOF) {
+	if _, err := io.CopyN(io.Discard, &c.socket, 4<<10); !errors.Is(err, io.EOF) {
 		c.abort()
 		return
 	}
@@ -133,7 +141,7 @@ func (c *conn) close() {
 	_ = c.tcp.Close()
 	if c.buffers != nil {
 		c.reader.Reset(nil)
-		spareBuffers.Put(c.buffers)
+		bufferPool.Put(c.buffers)
 		c.buffers = nil
 	}
 }

@@ -21,7 +21,27 @@ import (
 // NoSuchScript is the Detail of a request whose script the FastCGI server could not find.
 const NoSuchScript = "the server has no such script"
 
-func prepareFastCGI(config *Config, target vegeta.Target) (exchange, error) {
+// A reused connection occupies one of the server's workers, so FastCGI opens new ones by default and keeps only one persistent.
+var fastCGIProtocol = Protocol{
+	Schemes: []string{"fastcgi"}, synonyms: map[string]string{"fcgi": "fastcgi"}, plainPort: "9000",
+	Connections: "new", FitsAnyURL: true, ImpliedBy: hasScript, CheckOptions: checkFastCGIOptions,
+	isSafe: hasSafeMethod, newTransport: newFastCGITransport,
+}
+
+func hasScript(c *Config) bool { return c.Script != "" || c.Params["SCRIPT_FILENAME"] != "" }
+
+func checkFastCGIOptions(c *Config, chosen string) error {
+	switch {
+	case chosen == "fastcgi" && !hasScript(c):
+		return errors.New("FastCGI needs a script: pass --script with its path inside the container")
+	case chosen != "fastcgi" && (c.Script != "" || len(c.Params) > 0):
+		return fmt.Errorf("--script and --param are for FastCGI, not %s: drop them, or pass --protocol fastcgi", chosen)
+	}
+	return nil
+}
+
+func newFastCGITransport(client *Client, o *origin, target vegeta.Target) (transport, error) {
+	config := &client.config
 	request, err := target.Request()
 	if err != nil {
 		return nil, err
@@ -30,17 +50,17 @@ func prepareFastCGI(config *Config, target vegeta.Target) (exchange, error) {
 	if err != nil {
 		return nil, err
 	}
-	rest, _ := encodeOnce(config, "fastcgi", target.Body, func() ([]byte, error) { return fastcgi.AppendBody(nil, target.Body), nil })
+	rest, _ := encodeOnce(client, "fastcgi", target.Body, func() ([]byte, error) { return fastcgi.AppendBody(nil, target.Body), nil })
 	seqParam := cgiName(seqHeader)
 
-	return func(c *conn, seq string, keep bool, body io.Writer) (answer, error) {
+	return newSerialTransport(client, o, target, 1, func(c *conn, seq string, keep bool, body io.Writer) (response, error) {
 		out := append(fastcgi.AppendBegin(c.scratch[:0], keep), params...)
 		if seq != "" {
 			out = fastcgi.AppendParam(out, seqParam, seq)
 		}
 		c.send(out, rest)
 		return readFastCGI(c, config.PodHeader, body)
-	}, nil
+	}), nil
 }
 
 func cgiName(header string) string {
@@ -75,21 +95,21 @@ func cgiParams(config *Config, request *http.Request) map[string]string {
 
 // cgiReader reads an answer's records, and what they hold.
 type cgiReader struct {
-	response fastcgi.Response
-	stdout   fieldReader
+	records fastcgi.Response
+	stdout  headerReader
 }
 
-func readFastCGI(c *conn, podHeader string, body io.Writer) (got answer, err error) {
+func readFastCGI(c *conn, podHeader string, body io.Writer) (got response, err error) {
 	c.limit = maxHeaderBytes
 	if c.cgi == nil {
-		c.cgi = &cgiReader{stdout: fieldReader{Reader: bufio.NewReaderSize(nil, 512)}}
+		c.cgi = &cgiReader{stdout: headerReader{Reader: bufio.NewReaderSize(nil, 512)}}
 	}
-	response, stdout := &c.cgi.response, &c.cgi.stdout
-	response.Reset(c.reader.Reader)
-	stdout.Reset(response)
+	records, stdout := &c.cgi.records, &c.cgi.stdout
+	records.Reset(c.reader.Reader)
+	stdout.Reset(records)
 	status := ""
 	err = stdout.fields(func(name, value []byte) {
-		if got.noteIdentity(name, value, podHeader); status == "" && sameWord(name, "Status") {
+		if got.noteIdentity(name, value, podHeader); status == "" && equalFold(name, "Status") {
 			status = string(value)
 		}
 	})
@@ -97,16 +117,16 @@ func readFastCGI(c *conn, podHeader string, body io.Writer) (got answer, err err
 		err = errors.New("the answer ended inside its headers")
 	}
 	if err != nil {
-		return answer{}, err
+		return response{}, err
 	}
 	c.limit = noLimit
 	code, _, _ := strings.Cut(cmp.Or(status, "200"), " ")
 	if got.status, err = strconv.Atoi(code); err != nil || len(code) != 3 || got.status < http.StatusContinue {
-		return answer{}, fmt.Errorf("%w: bad Status header", fastcgi.ErrMalformed)
+		return response{}, fmt.Errorf("%w: bad Status header", fastcgi.ErrMalformed)
 	}
 	err = copyBody(body, stdout.Reader)
-	if bytes.Contains(response.Stderr, []byte("Primary script unknown")) ||
-		bytes.Contains(response.Stderr, []byte("security.limit_extensions")) {
+	if bytes.Contains(records.Stderr, []byte("Primary script unknown")) ||
+		bytes.Contains(records.Stderr, []byte("security.limit_extensions")) {
 		got.detail = NoSuchScript
 	}
 	return got, err

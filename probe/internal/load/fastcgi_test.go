@@ -52,24 +52,24 @@ func TestFastCGIAnswers(t *testing.T) {
 	t.Parallel()
 	page, end := cgiRecord(6, "Content-Type: text/html\r\n\r\nhello"), cgiRecord(3, "\x00\x00\x00\x00\x00\x00\x00\x00")
 	for name, test := range map[string]struct {
-		answer, want string
-		noScript     bool
+		response, want string
+		noScript       bool
 	}{
-		"no Status":           {answer: page + end},
-		"warning on stderr":   {answer: cgiRecord(7, "PHP Notice") + page + cgiRecord(6, "") + end},
-		"no END_REQUEST":      {answer: page + cgiRecord(6, ""), want: "truncated"},
-		"cut END_REQUEST":     {answer: page + end[:12], want: "truncated"},
+		"no Status":           {response: page + end},
+		"warning on stderr":   {response: cgiRecord(7, "PHP Notice") + page + cgiRecord(6, "") + end},
+		"no END_REQUEST":      {response: page + cgiRecord(6, ""), want: "truncated"},
+		"cut END_REQUEST":     {response: page + end[:12], want: "truncated"},
 		"nothing":             {want: "eof"},
-		"no output":           {answer: end, want: "malformed"},
-		"503":                 {answer: cgiRecord(6, "Status: 503 Busy\r\n\r\n") + end, want: "http-503"},
-		"bad Status":          {answer: cgiRecord(6, "Status: fine\r\n\r\n") + end, want: "malformed"},
-		"negative Status":     {answer: cgiRecord(6, "Status: -20\r\n\r\n") + end, want: "malformed"},
-		"overloaded":          {answer: cgiRecord(3, "\x00\x00\x00\x00\x02\x00\x00\x00"), want: "fastcgi-rejected"},
-		"an HTTP server":      {answer: "HTTP/1.1 400 Bad Request\r\n\r\n", want: "malformed"},
-		"the application 404": {answer: cgiRecord(6, "Status: 404\r\n\r\n") + end, want: "http-404"},
+		"no output":           {response: end, want: "malformed"},
+		"503":                 {response: cgiRecord(6, "Status: 503 Busy\r\n\r\n") + end, want: "http-503"},
+		"bad Status":          {response: cgiRecord(6, "Status: fine\r\n\r\n") + end, want: "malformed"},
+		"negative Status":     {response: cgiRecord(6, "Status: -20\r\n\r\n") + end, want: "malformed"},
+		"overloaded":          {response: cgiRecord(3, "\x00\x00\x00\x00\x02\x00\x00\x00"), want: "fastcgi-rejected"},
+		"an HTTP server":      {response: "HTTP/1.1 400 Bad Request\r\n\r\n", want: "malformed"},
+		"the application 404": {response: cgiRecord(6, "Status: 404\r\n\r\n") + end, want: "http-404"},
 		"missing script": {
-			answer: cgiRecord(7, "Primary script unknown") + cgiRecord(6, "Status: 404 Not Found\r\n\r\nFile not found.\n") + end,
-			want:   "http-404", noScript: true,
+			response: cgiRecord(7, "Primary script unknown") + cgiRecord(6, "Status: 404 Not Found\r\n\r\nFile not found.\n") + end,
+			want:     "http-404", noScript: true,
 		},
 	} {
 		config := configFor("fastcgi://" + serveTCP(t, func(conn *net.TCPConn) {
@@ -79,7 +79,7 @@ func TestFastCGIAnswers(t *testing.T) {
 					return
 				}
 			}
-			_, _ = io.WriteString(conn, test.answer)
+			_, _ = io.WriteString(conn, test.response)
 		}))
 		config.Script = "/app/index.php"
 		if got := sendOne(newClient(t, config)); got.Error != test.want || (got.Detail == NoSuchScript) != test.noScript {
@@ -90,7 +90,9 @@ func TestFastCGIAnswers(t *testing.T) {
 
 func readFastCGIWithTextproto(data []byte) (reading, error) {
 	source := bytes.NewReader(data)
-	stdout := bufio.NewReader(fastcgi.NewResponse(source))
+	var records fastcgi.Response
+	records.Reset(source)
+	stdout := bufio.NewReader(&records)
 	header, err := textproto.NewReader(stdout).ReadMIMEHeader()
 	if err != nil {
 		return reading{}, err
@@ -104,7 +106,7 @@ func readFastCGIWithTextproto(data []byte) (reading, error) {
 		return reading{}, fastcgi.ErrMalformed
 	}
 	body, err := io.ReadAll(stdout)
-	return reading{answer{status: status, pod: firstOf(header["X-Pod"]), software: firstOf(header["X-Powered-By"])}, string(body), source.Len()}, err
+	return reading{response{status: status, pod: firstOf(header["X-Pod"]), software: firstOf(header["X-Powered-By"])}, string(body), source.Len()}, err
 }
 
 func FuzzFastCGIIsReadAsTextprotoReadsIt(f *testing.F) {
@@ -112,7 +114,7 @@ func FuzzFastCGIIsReadAsTextprotoReadsIt(f *testing.F) {
 	f.Add([]byte(cgiRecord(6, "Status: 503 Busy\r\nX-Pod: web\r\n 1\r\n") + cgiRecord(7, "warning") + cgiRecord(6, "\r\nhello") + end + "next"))
 	f.Add([]byte(cgiRecord(6, "X-Powered-By: PHP\n\n") + cgiRecord(6, "") + end))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if len(data) >= maxField {
+		if len(data) >= maxHeaderKept {
 			return
 		}
 		want, wantErr := readFastCGIWithTextproto(data)
@@ -120,7 +122,7 @@ func FuzzFastCGIIsReadAsTextprotoReadsIt(f *testing.F) {
 		source := bytes.NewReader(data)
 		c := connReading(iotest.HalfReader(source), 16)
 		found, err := readFastCGI(c, "x-pod", &body)
-		found.detail, found.answerForm = "", answerForm{}
+		found.detail, found.fingerprint = "", fingerprint{}
 		got := reading{found, body.String(), source.Len() + c.reader.Buffered()}
 		if (err == nil) != (wantErr == nil) || err == nil && got != want {
 			t.Errorf("got %+v and %v, want %+v and %v", got, err, want, wantErr)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -25,13 +26,37 @@ const (
 )
 
 // GRPCCodes names gRPC's status codes, by number.
-var GRPCCodes = []string{
+var grpcCodes = []string{
 	"ok", "cancelled", "unknown", "invalid-argument", "deadline-exceeded", "not-found", "already-exists",
 	"permission-denied", "resource-exhausted", "failed-precondition", "aborted", "out-of-range", "unimplemented",
 	"internal", "unavailable", "data-loss", "unauthenticated",
 }
 
 var grpcMethod = regexp.MustCompile(`^/[\w.]+/\w+$`)
+
+var grpcProtocol = Protocol{
+	Schemes: []string{"grpc", "grpcs"}, tlsScheme: "grpcs", upgrades: true, Variants: []string{"web"}, NoteIfInferred: true,
+	Method: http.MethodPost, Path: recording.HealthCheck, Codes: grpcCodes, CheckCodes: checkGRPCCodes,
+	isSafe: isHealthCheck, newTransport: newGRPCTransport,
+}
+
+func isHealthCheck(address *url.URL, _ vegeta.Target) bool {
+	return address.Path == recording.HealthCheck || strings.Trim(address.Path, "/") == ""
+}
+
+// checkGRPCCodes refuses an --expect-status that no target's response could have.
+func checkGRPCCodes(c *Config) error {
+	isGRPC := func(t vegeta.Target) bool {
+		return strings.HasPrefix(t.URL, "grpc:") || strings.HasPrefix(t.URL, "grpcs:")
+	}
+	switch {
+	case len(c.ExpectCodes) > 0 && !slices.ContainsFunc(c.Targets, isGRPC):
+		return errors.New("--expect-status holds a gRPC code, and the load is not gRPC: write a list such as 200,301-302,4xx")
+	case len(c.ExpectStatus) > 0 && !slices.ContainsFunc(c.Targets, func(t vegeta.Target) bool { return !isGRPC(t) }):
+		return errors.New("--expect-status holds an HTTP status, and the load is gRPC: write a list such as ok,not-found")
+	}
+	return nil
+}
 
 // grpcCall is one unary method with its message.
 type grpcCall struct {
@@ -41,12 +66,13 @@ type grpcCall struct {
 	message *grpcMessage
 }
 
-func carryGRPC(c *Client, o *origin, target vegeta.Target) (carrier, error) {
-	request, err := target.Request()
+func newGRPCTransport(c *Client, o *origin, target vegeta.Target) (transport, error) {
+	request, err := newHTTPRequest(target)
 	if err != nil {
 		return nil, err
 	}
-	if strings.Trim(request.URL.Path, "/") == "" {
+	health := isHealthCheck(request.URL, target)
+	if health {
 		request.URL.Path = recording.HealthCheck
 	}
 	switch {
@@ -60,27 +86,27 @@ func carryGRPC(c *Client, o *origin, target vegeta.Target) (carrier, error) {
 		request.Header.Set("Content-Type", "application/grpc")
 	}
 	request.Header.Set("Te", "trailers")
-	call := &grpcCall{client: c, head: encodeH2Head(request, o), health: request.URL.Path == recording.HealthCheck}
-	call.message, err = encodeOnce(&c.config, request.URL.String(), target.Body, func() (*grpcMessage, error) {
+	call := &grpcCall{client: c, head: encodeH2Head(request, o), health: health}
+	call.message, err = encodeOnce(c, request.URL.String(), target.Body, func() (*grpcMessage, error) {
 		return newGRPCMessage(request, o, target.Body)
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &h2Carrier{h2KeeperFor(c, o), call.send}, nil
+	return &sessionTransport[*h2Session]{h2PoolFor(c, o), call.send}, nil
 }
 
 // send gives the server no deadline, as its error would race with the prober's own time-out.
 func (g *grpcCall) send(s *h2Session, r *recording.Request, seq string, deadline time.Time) error {
-	const healthAnswer = 1 << 10
+	const maxHealthResponse = 1 << 10
 	config := &g.client.config
 	message, err := g.message.framed(s, deadline)
 	if err != nil {
 		return err
 	}
-	body := grpcBody{bodySearch: bodySearch{want: []byte(config.ExpectBody)}, limit: grpcPrefix}
+	body := grpcBody{bodySearch: bodySearch{want: g.client.wantBody}, limit: grpcPrefix}
 	if g.health {
-		body.limit = healthAnswer
+		body.limit = maxHealthResponse
 	}
 	got, err := s.roundTrip(g.head, seq, message, &body, deadline)
 	r.BytesOut, r.BytesIn = uint64(len(message)), body.size
@@ -92,12 +118,12 @@ func (g *grpcCall) send(s *h2Session, r *recording.Request, seq string, deadline
 	case err != nil:
 		return err
 	case !slices.Contains(config.ExpectCodes, code) && (code != grpcOK || len(config.ExpectCodes) > 0):
-		return &failure{name: "grpc-" + GRPCCodes[code], detail: g.explain(code)}
+		return &failure{name: "grpc-" + grpcCodes[code], detail: g.explain(code)}
 	case code == grpcOK && !body.isOneMessage():
 		return malformed("the answer is not one whole message: give a unary method")
 	case code == grpcOK && g.health && !isServing(body.start[grpcPrefix:]):
 		return &failure{name: recording.GRPCNotServing, detail: "the health check did not answer SERVING"}
-	case len(body.want) > 0 && !body.found:
+	case body.lacksText():
 		return errBodyLacksText
 	}
 	return nil
@@ -116,7 +142,7 @@ func (g *grpcCall) explain(code int) string {
 	return ""
 }
 
-func grpcCodeOf(got h2Answer) (int, error) {
+func grpcCodeOf(got h2Response) (int, error) {
 	code, err := strconv.Atoi(got.grpcStatus)
 	switch {
 	case got.grpcStatus == "" && got.status != http.StatusOK:
@@ -125,7 +151,7 @@ func grpcCodeOf(got h2Answer) (int, error) {
 		return 0, &failure{name: recording.Truncated, detail: "the answer ended with no gRPC status"}
 	case err != nil:
 		return 0, malformed("the answer is not gRPC")
-	case code < 0 || code >= len(GRPCCodes):
+	case code < 0 || code >= len(grpcCodes):
 		return grpcUnknown, nil
 	}
 	return code, nil

@@ -62,14 +62,14 @@ func TestGRPCHealthCheck(t *testing.T) {
 	_, secure := serveGRPC(t, register, grpc.Creds(credentials.NewServerTLSFromCert(&certified.TLS.Certificates[0])))
 	_, without := serveGRPC(t, func(*grpc.Server) {})
 
-	carry(t, http.MethodPost, address).want(t, "")
-	carry(t, http.MethodPost, strings.Replace(secure, "grpc", "grpcs", 1)).want(t, "")
-	carry(t, http.MethodPost, address, withBody(`{"service": "till"}`)).want(t, "grpc-not-found")
-	cart := carry(t, http.MethodPost, address, withBody(`{"service": "cart"}`))
+	newSessionClient(t, http.MethodPost, address).want(t, "")
+	newSessionClient(t, http.MethodPost, strings.Replace(secure, "grpc", "grpcs", 1)).want(t, "")
+	newSessionClient(t, http.MethodPost, address, withBody(`{"service": "till"}`)).want(t, "grpc-not-found")
+	cart := newSessionClient(t, http.MethodPost, address, withBody(`{"service": "cart"}`))
 	if got := cart.want(t, recording.GRPCNotServing); got.Stage != recording.Answered || cart.check(t) != got.Error {
 		t.Errorf("got %+v, and %q from a direct check", got, cart.check(t))
 	}
-	if got := carry(t, http.MethodPost, without).want(t, "grpc-unimplemented"); !strings.Contains(got.Detail, "--path") {
+	if got := newSessionClient(t, http.MethodPost, without).want(t, "grpc-unimplemented"); !strings.Contains(got.Detail, "--path") {
 		t.Errorf("detail = %q, want the way out", got.Detail)
 	}
 }
@@ -99,7 +99,7 @@ func TestGRPCMessages(t *testing.T) {
 		{described, `{"responseStatus": {"code": 99}}`, "grpc-unknown", nil},
 		{described, hello, "grpc-ok", []int{5}},
 	} {
-		c := carry(t, http.MethodPost, test.address+unaryCall, withBody(test.body), expecting("hello"), func(c *Config) { c.ExpectCodes = test.codes })
+		c := newSessionClient(t, http.MethodPost, test.address+unaryCall, withBody(test.body), expecting("hello"), func(c *Config) { c.ExpectCodes = test.codes })
 		for range 2 {
 			got := c.want(t, test.want)
 			own := test.want == recording.NoReflection || test.want == recording.BadMessage
@@ -108,7 +108,7 @@ func TestGRPCMessages(t *testing.T) {
 			}
 		}
 	}
-	carry(t, http.MethodPost, described+unaryCall, withBody(`{"responseStatus": {"code": 5}}`), func(c *Config) { c.ExpectCodes = []int{5} }).want(t, "")
+	newSessionClient(t, http.MethodPost, described+unaryCall, withBody(`{"responseStatus": {"code": 5}}`), func(c *Config) { c.ExpectCodes = []int{5} }).want(t, "")
 }
 
 func TestGRPCStopCutsAndGracefulStopDoesNot(t *testing.T) {
@@ -117,7 +117,7 @@ func TestGRPCStopCutsAndGracefulStopDoesNot(t *testing.T) {
 		arrived, finish := make(chan bool, 2), make(chan bool)
 		echo := &echoService{during: func(context.Context) { arrived <- true; <-finish }}
 		server, address := serveGRPC(t, echo.register)
-		c := carry(t, http.MethodPost, address+unaryCall)
+		c := newSessionClient(t, http.MethodPost, address+unaryCall)
 		result := c.start()
 		<-arrived
 		if graceful {
@@ -145,7 +145,7 @@ func TestGRPCAgainstOtherAnswers(t *testing.T) {
 		"truncated": {":status", "200", "content-type", "application/grpc"},
 	} {
 		address := serveFrames(t, func(f frames, id uint32) bool { return f.headers(id, true, pairs...) })
-		carry(t, http.MethodPost, strings.Replace(address, "h2c", "grpc", 1)).want(t, want)
+		newSessionClient(t, http.MethodPost, strings.Replace(address, "h2c", "grpc", 1)).want(t, want)
 	}
 }
 

@@ -32,7 +32,7 @@ type grpcMessage struct {
 	// reflection has a request's head for each version of that service.
 	reflection [][]byte
 	// asking lets one call at a time ask for the schema.
-	asking chan struct{}
+	fetching chan struct{}
 }
 
 type encodedMessage struct {
@@ -46,7 +46,7 @@ var (
 )
 
 func newGRPCMessage(request *http.Request, o *origin, body []byte) (*grpcMessage, error) {
-	m := &grpcMessage{text: body, asking: make(chan struct{}, 1)}
+	m := &grpcMessage{text: body, fetching: make(chan struct{}, 1)}
 	var fields map[string]json.RawMessage
 	var service string
 	switch isJSON := json.Unmarshal(body, &fields) == nil && fields != nil; {
@@ -64,9 +64,9 @@ func newGRPCMessage(request *http.Request, o *origin, body []byte) (*grpcMessage
 	}
 	m.service, m.method, _ = strings.Cut(request.URL.Path[1:], "/")
 	for _, version := range []string{"v1", "v1alpha"} {
-		asking := request.Clone(request.Context())
-		asking.URL.Path = "/grpc.reflection." + version + ".ServerReflection/ServerReflectionInfo"
-		m.reflection = append(m.reflection, encodeH2Head(asking, o))
+		fetching := request.Clone(request.Context())
+		fetching.URL.Path = "/grpc.reflection." + version + ".ServerReflection/ServerReflectionInfo"
+		m.reflection = append(m.reflection, encodeH2Head(fetching, o))
 	}
 	return m, nil
 }
@@ -85,8 +85,8 @@ func (m *grpcMessage) framed(s *h2Session, deadline time.Time) ([]byte, error) {
 		return known.framed, known.err
 	}
 	select {
-	case m.asking <- struct{}{}:
-		defer func() { <-m.asking }()
+	case m.fetching <- struct{}{}:
+		defer func() { <-m.fetching }()
 	case <-time.After(time.Until(deadline)):
 		return nil, os.ErrDeadlineExceeded
 	}
@@ -94,19 +94,19 @@ func (m *grpcMessage) framed(s *h2Session, deadline time.Time) ([]byte, error) {
 		return known.framed, known.err
 	}
 	var message []byte
-	files, err := m.askSchema(s, deadline)
+	files, err := m.fetchSchema(s, deadline)
 	if err == nil {
 		message, err = m.encode(files)
 	}
 	// A mistake stays one, but a connection that failed says nothing of the next.
-	if mistake := (*failure)(nil); err == nil || errors.As(err, &mistake) && mistake.own {
+	if mistake, is := errors.AsType[*failure](err); err == nil || is && mistake.own {
 		m.encoded.Store(&encodedMessage{frameGRPC(message), err})
 	}
 	return frameGRPC(message), err
 }
 
-// askSchema returns the file that defines the service, and those that it imports.
-func (m *grpcMessage) askSchema(s *h2Session, deadline time.Time) (*descriptorpb.FileDescriptorSet, error) {
+// fetchSchema returns the file that defines the service, and those that it imports.
+func (m *grpcMessage) fetchSchema(s *h2Session, deadline time.Time) (*descriptorpb.FileDescriptorSet, error) {
 	const largest, symbolField, filesField, grpcUnavailable = 8 << 20, 4, 4, 14
 	for _, head := range m.reflection {
 		body := grpcBody{limit: largest}
@@ -119,7 +119,7 @@ func (m *grpcMessage) askSchema(s *h2Session, deadline time.Time) (*descriptorpb
 		case got.status >= http.StatusInternalServerError && err != nil:
 			return nil, err
 		case code == grpcUnavailable:
-			return nil, &failure{name: "grpc-" + GRPCCodes[code], detail: "the reflection service gave this"}
+			return nil, &failure{name: "grpc-" + grpcCodes[code], detail: "the reflection service gave this"}
 		case err != nil || code != grpcOK || !body.isOneMessage():
 			continue
 		}

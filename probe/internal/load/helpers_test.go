@@ -17,7 +17,7 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-const okAnswer = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
+const okResponse = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 
 var (
 	newLane   = []recording.Lane{recording.NewLane}
@@ -32,19 +32,19 @@ func configFor(url string) Config {
 	}
 }
 
-func newClient(t *testing.T, config Config) *Client {
+func newClient(t testing.TB, config Config) *Client {
 	t.Helper()
 	client, err := New(config)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(client.targets[0].pool.close)
+	t.Cleanup(client.targets[0].close)
 	return client
 }
 
 // sendOne leaves the pacer out, so that a busy machine cannot change the outcome.
 func sendOne(client *Client) (got recording.Request) {
-	client.send(recording.Request{Lane: client.config.Lanes[0]}, func(r recording.Request) { got = r })
+	client.targets[0].send(recording.Request{Lane: client.config.Lanes[0]}, func(r recording.Request) { got = r })
 	return got
 }
 
@@ -72,7 +72,7 @@ func (l *log[T]) all() []T {
 	return slices.Clone(l.items)
 }
 
-func listen(t *testing.T) net.Listener {
+func listen(t testing.TB) net.Listener {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -83,7 +83,7 @@ func listen(t *testing.T) net.Listener {
 }
 
 // serveTCP returns the address of a server that closes each connection after handle.
-func serveTCP(t *testing.T, handle func(*net.TCPConn)) string {
+func serveTCP(t testing.TB, handle func(*net.TCPConn)) string {
 	listener := listen(t)
 	go func() {
 		for {
@@ -111,7 +111,7 @@ func readRequest(conn net.Conn) bool {
 	return err == nil
 }
 
-func answerWith(text string) func(*net.TCPConn) {
+func respondWith(text string) func(*net.TCPConn) {
 	return func(conn *net.TCPConn) {
 		if readRequest(conn) {
 			_, _ = io.WriteString(conn, text)
@@ -128,7 +128,7 @@ func serveCounting(t *testing.T, saw func(r *http.Request, nth int)) string {
 				return
 			}
 			saw(request, nth)
-			if _, err := io.WriteString(conn, okAnswer); err != nil || request.Close {
+			if _, err := io.WriteString(conn, okResponse); err != nil || request.Close {
 				return
 			}
 		}

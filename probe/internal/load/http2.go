@@ -15,15 +15,13 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// h2Carrier sends one target's requests as HTTP/2 streams.
-type h2Carrier struct {
-	*keeper[*h2Session]
-	// call sends one request and judges its answer. With an empty seq it is no part of the load.
-	call func(s *h2Session, r *recording.Request, seq string, deadline time.Time) error
+var http2Protocol = Protocol{
+	Schemes: []string{"h2", "h2c"}, tlsScheme: "h2", Alias: "http2", synonyms: map[string]string{"kubernetes.io/h2c": "h2c"},
+	NoteIfInferred: true, isSafe: hasSafeMethod, newTransport: newHTTP2Transport,
 }
 
-func carryHTTP2(c *Client, o *origin, target vegeta.Target) (carrier, error) {
-	request, err := target.Request()
+func newHTTP2Transport(c *Client, o *origin, target vegeta.Target) (transport, error) {
+	request, err := newHTTPRequest(target)
 	if err != nil {
 		return nil, err
 	}
@@ -31,8 +29,8 @@ func carryHTTP2(c *Client, o *origin, target vegeta.Target) (carrier, error) {
 		request.Header.Set("Content-Length", strconv.Itoa(len(target.Body)))
 	}
 	head := encodeH2Head(request, o)
-	return &h2Carrier{h2KeeperFor(c, o), func(s *h2Session, r *recording.Request, seq string, deadline time.Time) error {
-		body := bodySearch{want: []byte(c.config.ExpectBody)}
+	return &sessionTransport[*h2Session]{h2PoolFor(c, o), func(s *h2Session, r *recording.Request, seq string, deadline time.Time) error {
+		body := bodySearch{want: c.wantBody}
 		got, err := s.roundTrip(head, seq, target.Body, &body, deadline)
 		r.BytesOut, r.BytesIn = uint64(len(target.Body)), body.size
 		got.note(c, r, err)
@@ -43,45 +41,21 @@ func carryHTTP2(c *Client, o *origin, target vegeta.Target) (carrier, error) {
 		case body.size < promised && !bodiless:
 			r.Stage = recording.Reading
 			return &failure{name: recording.Truncated, detail: "the stream ended short of its Content-Length"}
-		case !c.config.expects(got.status):
-			return badStatus(got.status, "")
-		case len(body.want) > 0 && !body.found:
-			return errBodyLacksText
-		case seq != "":
-			c.noteForm(r, got.answerForm)
 		}
-		return nil
+		return c.checkResponse(r, &got.response, &body, seq)
 	}}, nil
 }
 
-// h2KeeperFor lets the targets at one origin share their connections, as a real client's requests do.
-func h2KeeperFor(c *Client, o *origin) (k *keeper[*h2Session]) {
-	for _, earlier := range slices.Backward(c.targets) {
-		if shared, is := earlier.carrier.(*h2Carrier); is && shared.origin == o {
-			k = shared.keeper
-			break
-		}
-	}
-	if k == nil {
-		secured := offering(o.tls, "h2")
-		k = newKeeper(c, o, func(_ *recording.Request, link *conn, deadline time.Time, hangUp func(bool)) (*h2Session, error) {
-			return openH2(&c.config, link, secured, deadline, hangUp)
+// h2PoolFor makes the targets at one origin share their connections, as a real client's requests do.
+func h2PoolFor(c *Client, o *origin) *sessionPool[*h2Session] {
+	pool := sharedPool(o, func() *sessionPool[*h2Session] {
+		secured := withALPN(o.tls, "h2")
+		return newSessionPool(c, o, func(_ *recording.Request, cn *conn, deadline time.Time, closeConn func(bool)) (*h2Session, error) {
+			return openH2(&c.config, cn, secured, deadline, closeConn)
 		})
-	}
-	k.addTarget()
-	return k
-}
-
-func (h *h2Carrier) send(r recording.Request, report func(recording.Request)) {
-	h.keeper.send(r, report, func(s *h2Session, r *recording.Request, deadline time.Time) error {
-		return h.call(s, r, strconv.FormatUint(r.Seq, 10), deadline)
 	})
-}
-
-func (h *h2Carrier) ask(r *recording.Request, link *conn, deadline time.Time) {
-	h.keeper.ask(r, link, deadline, func(s *h2Session, r *recording.Request, deadline time.Time) error {
-		return h.call(s, r, "", deadline)
-	})
+	pool.addTarget()
+	return pool
 }
 
 // hopHeaders are forbidden in HTTP/2, or have a pseudo-header there.
@@ -89,7 +63,6 @@ var hopHeaders = []string{"connection", "host", "keep-alive", "proxy-connection"
 
 // encodeH2Head leaves HPACK's table unused, so that one encoding serves every connection.
 func encodeH2Head(request *http.Request, o *origin) []byte {
-	addDefaultHeaders(request)
 	var block bytes.Buffer
 	encoder := hpack.NewEncoder(&block)
 	add := func(name, value string) {
@@ -98,7 +71,7 @@ func encodeH2Head(request *http.Request, o *origin) []byte {
 	add(":method", request.Method)
 	add(":scheme", map[bool]string{false: "http", true: "https"}[o.tls != nil])
 	add(":authority", cmp.Or(request.Host, request.URL.Host))
-	add(":path", strings.ReplaceAll(request.URL.RequestURI(), " ", "%20"))
+	add(":path", request.URL.RequestURI())
 	for name, values := range request.Header {
 		for _, value := range values {
 			if name := strings.ToLower(name); !slices.Contains(hopHeaders, name) {
@@ -115,16 +88,15 @@ func appendH2Seq(block []byte, seq string) []byte {
 	return append(append(block, byte(len(seq))), seq...)
 }
 
-// h2Answer is all that is kept of an answer's headers and trailers.
-type h2Answer struct {
-	status                                         int
-	length, contentType, grpcStatus, pod, software string
-	answerForm
+// h2Response is all that is kept of an answer's headers and trailers.
+type h2Response struct {
+	response
+	length, contentType, grpcStatus string
 }
 
-func (a *h2Answer) keep(fields []hpack.HeaderField, podHeader string) {
+func (a *h2Response) keep(fields []hpack.HeaderField, podHeader string) {
 	for _, field := range fields {
-		keep := func(into *string) { *into = strings.Clone(clip(field.Value)) }
+		keep := func(into *string) { *into = strings.Clone(truncate(field.Value)) }
 		switch a.addName([]byte(field.Name)); field.Name {
 		case "location":
 			keep(&a.location)
@@ -144,7 +116,7 @@ func (a *h2Answer) keep(fields []hpack.HeaderField, podHeader string) {
 }
 
 // note records how far the answer got, and who gave it.
-func (a *h2Answer) note(c *Client, r *recording.Request, err error) {
+func (a *h2Response) note(c *Client, r *recording.Request, err error) {
 	r.Status, r.Pod = a.status, a.pod
 	switch {
 	case err == nil:

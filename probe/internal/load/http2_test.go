@@ -80,7 +80,7 @@ func TestHTTP2SpeaksToARealServer(t *testing.T) {
 			w.Header().Set("X-Pod", "web-"+r.Header.Get(seqHeader))
 			_, _ = w.Write(got)
 		})
-		c := carry(t, http.MethodPut, strings.Replace(address, "//", "//me:secret@", 1)+"/?a=b", withBody(body), expecting("xend"), func(c *Config) {
+		c := newSessionClient(t, http.MethodPut, strings.Replace(address, "//", "//me:secret@", 1)+"/?a=b", withBody(body), expecting("xend"), func(c *Config) {
 			c.Targets[0].Header = http.Header{"Host": {"shop"}, "Long": {long}, "Connection": {"close"}}
 		})
 		for i, lane := range []recording.Lane{recording.ReuseLane, recording.ReuseLane, recording.NewLane} {
@@ -99,7 +99,7 @@ func TestHTTP2GracefulShutdownDropsNothingThatWasTaken(t *testing.T) {
 	t.Parallel()
 	arrived, finish := make(chan bool), make(chan bool)
 	server, address := serveH2(t, false, func(http.ResponseWriter, *http.Request) { arrived <- true; <-finish })
-	c := carry(t, http.MethodGet, address)
+	c := newSessionClient(t, http.MethodGet, address)
 	first := c.start()
 	<-arrived
 	second := c.start()
@@ -162,7 +162,7 @@ func TestHTTP2Errors(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c := carry(t, http.MethodGet, serveFrames(t, test.serve))
+			c := newSessionClient(t, http.MethodGet, serveFrames(t, test.serve))
 			got := c.want(t, test.want)
 			if strings.Contains(strings.ToLower(got.Detail), "secret") || (got.Detail == recording.AfterGoAway) != (name == "GOAWAY and a close") {
 				t.Errorf("detail = %q", got.Detail)
@@ -176,7 +176,7 @@ func TestHTTP2Errors(t *testing.T) {
 
 func TestHTTP2GivesUpAConnectionThatTimesOut(t *testing.T) {
 	t.Parallel()
-	c := carry(t, http.MethodGet, serveFrames(t, func(frames, uint32) bool { return true }), impatient)
+	c := newSessionClient(t, http.MethodGet, serveFrames(t, func(frames, uint32) bool { return true }), shortTimeout)
 	for range 2 {
 		if got := c.want(t, recording.Timeout); got.Reused {
 			t.Errorf("got %+v, want a new connection", got)
@@ -187,7 +187,7 @@ func TestHTTP2GivesUpAConnectionThatTimesOut(t *testing.T) {
 func TestIdleHTTP2AnswersPingAndLeavesOnGoAway(t *testing.T) {
 	t.Parallel()
 	acknowledged := make(chan bool, 1)
-	c := carry(t, http.MethodGet, serveFrames(t, func(f frames, id uint32) bool {
+	c := newSessionClient(t, http.MethodGet, serveFrames(t, func(f frames, id uint32) bool {
 		f.ok(id)
 		_ = f.WritePing(false, [8]byte{7})
 		pong := false
@@ -210,7 +210,7 @@ func TestHTTP2KeepsToTheServersLimitOnStreams(t *testing.T) {
 	var both sync.WaitGroup
 	both.Add(2)
 	arrived := make(chan bool, 2)
-	c := carry(t, http.MethodGet, serveFrames(t, func(f frames, id uint32) bool {
+	c := newSessionClient(t, http.MethodGet, serveFrames(t, func(f frames, id uint32) bool {
 		arrived <- true
 		both.Done()
 		both.Wait()
@@ -227,8 +227,8 @@ func TestHTTP2AgainstAServerWithoutIt(t *testing.T) {
 	t.Parallel()
 	secure := httptest.NewTLSServer(http.NotFoundHandler())
 	defer secure.Close()
-	carry(t, http.MethodGet, "h2://"+secure.Listener.Addr().String()).want(t, recording.TLS)
-	carry(t, http.MethodGet, "h2c://"+serveTCP(t, func(conn *net.TCPConn) {
+	newSessionClient(t, http.MethodGet, "h2://"+secure.Listener.Addr().String()).want(t, recording.TLS)
+	newSessionClient(t, http.MethodGet, "h2c://"+serveTCP(t, func(conn *net.TCPConn) {
 		_, _ = io.WriteString(conn, "HTTP/1.1 400 Bad Request\r\n\r\n")
 		_, _ = io.Copy(io.Discard, conn)
 	})).want(t, recording.Malformed)
@@ -256,7 +256,7 @@ func FuzzHTTP2Answers(f *testing.F) {
 		if <-stream.done; stream.err == nil && stream.status < http.StatusOK || len(body.start) > body.limit {
 			t.Errorf("got status %d and %d bytes kept, with no error", stream.status, len(body.start))
 		}
-		if code, err := grpcCodeOf(stream.h2Answer); err == nil && (code < 0 || code >= len(GRPCCodes)) {
+		if code, err := grpcCodeOf(stream.h2Response); err == nil && (code < 0 || code >= len(grpcCodes)) {
 			t.Errorf("got code %d, which has no name", code)
 		}
 		isServing(body.start)

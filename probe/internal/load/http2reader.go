@@ -2,7 +2,6 @@ package load
 
 import (
 	"errors"
-	"io"
 	"net/http"
 	"strconv"
 
@@ -18,9 +17,9 @@ func (s *h2Session) read() {
 		err = s.readFrame()
 	}
 	err = s.explain(err)
-	s.settle(func() {
-		s.fetchErr = err
-		s.leave(parting{cut: true})
+	s.update(func() {
+		s.readErr = err
+		s.drain(sessionEnd{cut: true})
 		for _, stream := range s.streams {
 			s.end(stream, err, true)
 		}
@@ -31,9 +30,7 @@ func (s *h2Session) read() {
 func (s *h2Session) explain(err error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if errors.Is(err, io.EOF) && s.sendErr != nil {
-		err = s.sendErr // the write took the reset, and left the read only an end
-	}
+	err = connError(err, s.writeErr)
 	var broken http2.ConnectionError
 	var brokenStream http2.StreamError
 	switch {
@@ -56,7 +53,7 @@ func h2CodeName(code http2.ErrCode) string {
 
 func (s *h2Session) readFrame() error {
 	frame, err := s.framer.ReadFrame()
-	if bad := (http2.StreamError{}); errors.As(err, &bad) {
+	if bad, is := errors.AsType[http2.StreamError](err); is {
 		s.onStream(bad.StreamID, func(stream *h2Stream) { s.end(stream, malformed("the answer's headers are not valid"), false) })
 		return nil
 	}
@@ -77,7 +74,7 @@ func (s *h2Session) readFrame() error {
 			s.end(stream, &failure{name: recording.H2Reset, detail: "the server reset the stream with " + h2CodeName(frame.ErrCode)}, true)
 		})
 	case *http2.GoAwayFrame:
-		s.settle(func() { s.readGoAway(frame) })
+		s.update(func() { s.readGoAway(frame) })
 	case *http2.PingFrame:
 		if !frame.IsAck() {
 			s.write(func() { _ = s.framer.WritePing(true, frame.Data) })
@@ -151,7 +148,7 @@ func (s *h2Session) readData(frame *http2.DataFrame) {
 // readGoAway needs mu. The streams up to the one that the frame names may still be answered.
 func (s *h2Session) readGoAway(frame *http2.GoAwayFrame) {
 	s.goAway = new(frame.ErrCode)
-	s.leave(parting{closed: frame.ErrCode == http2.ErrCodeNo, cut: frame.ErrCode != http2.ErrCodeNo})
+	s.drain(sessionEnd{closed: frame.ErrCode == http2.ErrCodeNo, cut: frame.ErrCode != http2.ErrCodeNo})
 	for id, stream := range s.streams {
 		if id > frame.LastStreamID && stream.status == 0 {
 			s.end(stream, errNotProcessed, true)

@@ -28,15 +28,15 @@ const (
 	h2NoTable = 0x20
 )
 
-var errNotProcessed = &failure{name: recording.H2Refused, detail: "the server would not take the stream", harmless: true}
+var errNotProcessed = &failure{name: recording.H2Refused, detail: "the server would not take the stream", unprocessed: true}
 
 // h2Session is one HTTP/2 connection. It works on frames, as the libraries' clients do not say
 // which streams a GOAWAY left unprocessed.
 type h2Session struct {
-	config *Config
-	tcp    *net.TCPConn
-	framer *http2.Framer
-	hangUp func(abort bool)
+	config    *Config
+	tcp       *net.TCPConn
+	framer    *http2.Framer
+	closeConn func(abort bool)
 	// unacknowledged is the reader's count of bytes since it last widened the window.
 	unacknowledged uint32
 
@@ -54,27 +54,27 @@ type h2Session struct {
 	window, streamWindow int64
 	// goAway is the code of the server's last GOAWAY, if it sent one.
 	goAway            *http2.ErrCode
-	sendErr, fetchErr error
-	parting           parting
+	writeErr, readErr error
+	sessionEnd        sessionEnd
 	// left is closed when the session takes no more requests.
-	left chan struct{}
+	draining chan struct{}
 }
 
 type h2Stream struct {
-	h2Answer
+	h2Response
 	id             uint32
 	window         int64
 	unacknowledged uint32
 	body           io.Writer
 	err            error
 	// shut is set when the server has reset the stream, or will never look at it.
-	shut bool
-	done chan struct{}
+	closedByServer bool
+	done           chan struct{}
 }
 
-func newH2Session(config *Config, tcp *net.TCPConn, in io.Reader, out io.Writer, hangUp func(bool)) *h2Session {
+func newH2Session(config *Config, tcp *net.TCPConn, in io.Reader, out io.Writer, closeConn func(bool)) *h2Session {
 	s := &h2Session{
-		config: config, tcp: tcp, hangUp: hangUp, out: bufio.NewWriter(out), streams: map[uint32]*h2Stream{}, left: make(chan struct{}),
+		config: config, tcp: tcp, closeConn: closeConn, out: bufio.NewWriter(out), streams: map[uint32]*h2Stream{}, draining: make(chan struct{}),
 		nextID: 1, reserved: 1, maxStreams: math.MaxInt32, window: h2FirstWindow, streamWindow: h2FirstWindow,
 	}
 	s.changed.L, s.framer = &s.mu, http2.NewFramer(s.out, in)
@@ -84,8 +84,8 @@ func newH2Session(config *Config, tcp *net.TCPConn, in io.Reader, out io.Writer,
 }
 
 // openH2 waits for the server's settings, which show that it speaks HTTP/2 and how many streams it takes.
-func openH2(config *Config, link *conn, secured *tls.Config, deadline time.Time, hangUp func(bool)) (*h2Session, error) {
-	stream, err := secure(link, secured, deadline)
+func openH2(config *Config, cn *conn, secured *tls.Config, deadline time.Time, closeConn func(bool)) (*h2Session, error) {
+	stream, err := startTLS(cn, secured, deadline)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +93,7 @@ func openH2(config *Config, link *conn, secured *tls.Config, deadline time.Time,
 		return nil, &failure{name: recording.TLS, detail: "the server does not offer HTTP/2"}
 	}
 	in := bufio.NewReader(stream)
-	s := newH2Session(config, link.tcp, in, stream, hangUp)
+	s := newH2Session(config, cn.tcp, in, stream, closeConn)
 	s.write(func() {
 		_, _ = s.out.WriteString(http2.ClientPreface)
 		_ = s.framer.WriteSettings(http2.Setting{ID: http2.SettingEnablePush}, http2.Setting{ID: http2.SettingInitialWindowSize, Val: h2Window},
@@ -111,7 +111,7 @@ func openH2(config *Config, link *conn, secured *tls.Config, deadline time.Time,
 	if err = s.readFrame(); err != nil {
 		return nil, s.explain(err)
 	}
-	if err = link.tcp.SetReadDeadline(time.Time{}); err != nil {
+	if err = cn.tcp.SetReadDeadline(time.Time{}); err != nil {
 		return nil, err
 	}
 	go s.read()
@@ -130,8 +130,8 @@ func (s *h2Session) write(frames func()) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.sendErr == nil {
-		s.sendErr = err
+	if s.writeErr == nil {
+		s.writeErr = err
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		_ = s.tcp.SetReadDeadline(time.Now())
@@ -139,10 +139,10 @@ func (s *h2Session) write(frames func()) {
 }
 
 // roundTrip sends one request on a reserved place, and copies the answer's body to answer.
-func (s *h2Session) roundTrip(head []byte, seq string, body []byte, answer io.Writer, deadline time.Time) (h2Answer, error) {
-	stream := &h2Stream{body: answer, done: make(chan struct{})}
+func (s *h2Session) roundTrip(head []byte, seq string, body []byte, sink io.Writer, deadline time.Time) (h2Response, error) {
+	stream := &h2Stream{body: sink, done: make(chan struct{})}
 	if s.wasIdle() {
-		catchUp(s.tcp, s.left)
+		waitForReader(s.tcp, s.draining)
 	}
 	var err error
 	s.write(func() {
@@ -156,17 +156,17 @@ func (s *h2Session) roundTrip(head []byte, seq string, body []byte, answer io.Wr
 		}
 	})
 	if err != nil {
-		return h2Answer{}, err
+		return h2Response{}, err
 	}
 	defer time.AfterFunc(time.Until(deadline), func() { s.expire(stream) }).Stop()
 	for size := s.takeWindow(stream, len(body), true); size > 0; size = s.takeWindow(stream, len(body), true) {
 		s.write(func() { _ = s.framer.WriteData(stream.id, size == len(body), body[:size]) })
 		body = body[size:]
 	}
-	if <-stream.done; !stream.shut && (stream.err != nil || len(body) > 0) {
+	if <-stream.done; !stream.closedByServer && (stream.err != nil || len(body) > 0) {
 		s.write(func() { _ = s.framer.WriteRSTStream(stream.id, http2.ErrCodeCancel) })
 	}
-	return stream.h2Answer, stream.err
+	return stream.h2Response, stream.err
 }
 
 func (s *h2Session) wasIdle() bool {
@@ -179,15 +179,15 @@ func (s *h2Session) begin(stream *h2Stream) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case s.goAway != nil, s.fetchErr != nil && s.nextID > 1:
+	case s.goAway != nil, s.readErr != nil && s.nextID > 1:
 		return errNotProcessed
-	case s.fetchErr != nil:
-		return s.fetchErr
+	case s.readErr != nil:
+		return s.readErr
 	}
 	stream.id, stream.window = s.nextID, s.streamWindow
 	s.streams[stream.id] = stream
 	if s.nextID += 2; s.nextID > h2LastStream-2*maxInFlight {
-		s.leave(parting{})
+		s.drain(sessionEnd{})
 	}
 	return nil
 }
@@ -228,64 +228,62 @@ func (s *h2Session) takeWindow(stream *h2Stream, want int, wait bool) int {
 
 // expire gives up the connection too: one to a pod that has vanished would time out for ever.
 func (s *h2Session) expire(stream *h2Stream) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.streams[stream.id] != nil {
+	s.onStream(stream.id, func(stream *h2Stream) {
 		s.end(stream, os.ErrDeadlineExceeded, false)
-		s.leave(parting{})
-	}
+		s.drain(sessionEnd{})
+	})
 }
 
 // end needs mu.
-func (s *h2Session) end(stream *h2Stream, err error, shut bool) {
+func (s *h2Session) end(stream *h2Stream, err error, closedByServer bool) {
 	delete(s.streams, stream.id)
-	stream.err, stream.shut = err, shut
+	stream.err, stream.closedByServer = err, closedByServer
 	close(stream.done)
 	s.changed.Broadcast()
 }
 
 // leave needs mu. The first reason counts.
-func (s *h2Session) leave(why parting) {
-	if !s.leaving() {
+func (s *h2Session) drain(why sessionEnd) {
+	if !s.isDraining() {
 		why.at = time.Now()
-		s.parting = why
-		close(s.left)
+		s.sessionEnd = why
+		close(s.draining)
 	}
 }
 
-func (s *h2Session) leaving() bool { return !s.parting.at.IsZero() }
+func (s *h2Session) isDraining() bool { return !s.sessionEnd.at.IsZero() }
 
 func (s *h2Session) reserve() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.leaving() || s.reserved >= s.maxStreams {
+	if s.isDraining() || s.reserved >= s.maxStreams {
 		return false
 	}
 	s.reserved++
 	return true
 }
 
-func (s *h2Session) release() { s.settle(func() { s.reserved-- }) }
+func (s *h2Session) release() { s.update(func() { s.reserved-- }) }
 
-func (s *h2Session) retire() { s.settle(func() { s.leave(parting{}) }) }
+func (s *h2Session) retire() { s.update(func() { s.drain(sessionEnd{}) }) }
 
 // settle makes a change, and closes the connection if that leaves nothing to do on it.
-func (s *h2Session) settle(change func()) {
+func (s *h2Session) update(change func()) {
 	s.mu.Lock()
 	change()
-	finished, told := s.leaving() && s.reserved == 0, s.parting.closed
+	finished, gotGoAway := s.isDraining() && s.reserved == 0, s.sessionEnd.closed
 	s.mu.Unlock()
 	if !finished {
 		return
 	}
-	if !told {
+	if !gotGoAway {
 		s.write(func() { _ = s.framer.WriteGoAway(0, http2.ErrCodeNo, nil) })
 	}
 	// Servers do not close first when asked to, and TIME_WAIT would use up this machine's ports.
-	s.hangUp(!told)
+	s.closeConn(!gotGoAway)
 }
 
-func (s *h2Session) await() parting {
-	<-s.left
-	return s.parting
+func (s *h2Session) await() sessionEnd {
+	<-s.draining
+	return s.sessionEnd
 }

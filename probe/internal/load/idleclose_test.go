@@ -10,13 +10,13 @@ import (
 	"time"
 )
 
-// heldWrites sends what is written in one segment, as a busy server's kernel does.
-type heldWrites struct {
+// bufferedWrites sends what is written in one segment, as a busy server's kernel does.
+type bufferedWrites struct {
 	net.Conn
 	held *bytes.Buffer
 }
 
-func (c *heldWrites) Write(p []byte) (int, error) {
+func (c *bufferedWrites) Write(p []byte) (int, error) {
 	if c.held != nil {
 		return c.held.Write(p)
 	}
@@ -30,13 +30,13 @@ func TestCleanTLSCloseOfAnIdleConnectionIsNoDrop(t *testing.T) {
 	certified.Close()
 	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
 		address := serveTCP(t, func(tcp *net.TCPConn) {
-			raw := &heldWrites{Conn: tcp}
+			raw := &bufferedWrites{Conn: tcp}
 			conn := tls.Server(raw, &tls.Config{Certificates: certified.TLS.Certificates, MinVersion: version, MaxVersion: version})
 			if !readRequest(conn) {
 				return
 			}
 			raw.held = &bytes.Buffer{}
-			_, _ = io.WriteString(conn, okAnswer)
+			_, _ = io.WriteString(conn, okResponse)
 			_ = conn.CloseWrite()
 			_ = tcp.SetWriteDeadline(time.Time{})
 			_, _ = raw.held.WriteTo(tcp)

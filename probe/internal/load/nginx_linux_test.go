@@ -66,7 +66,7 @@ func TestHTTP2AgainstNginx(t *testing.T) {
 				<-r.Context().Done()
 			}
 		}))
-		c := carry(t, http.MethodPost, address, withBody("hello"))
+		c := newSessionClient(t, http.MethodPost, address, withBody("hello"))
 		for range 5 {
 			for _, result := range []<-chan recording.Request{c.start(), c.start(), c.start(), c.start()} {
 				if got := <-result; got.Error != "" {
@@ -78,7 +78,7 @@ func TestHTTP2AgainstNginx(t *testing.T) {
 			t.Errorf("%s: got %+v, want only GOAWAYs", scheme, got)
 		}
 
-		result := carry(t, http.MethodGet, address+"/slow").start()
+		result := newSessionClient(t, http.MethodGet, address+"/slow").start()
 		select {
 		case <-arrived:
 		case got := <-result:

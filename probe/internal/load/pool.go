@@ -6,39 +6,59 @@ import (
 )
 
 const (
-	// With four connections a backend, the chance that a given one has none is under 2%.
+	// With four connections a backend, the chance that a given backend has none is under 2%.
 	connectionsPerBackend = 4
-	// visitTime is the life of the connections beyond the held ones. They keep reaching new pods.
-	visitTime = 2 * time.Second
-	// retireEvery keeps connections that were opened together from being replaced together, which
-	// at a high rate would hold up the pacer.
+	// temporaryLife is how long a temporary connection is used. Its replacement may reach a new pod.
+	temporaryLife = 2 * time.Second
+	// retireEvery spaces out the closing of temporary connections. Replacing many at once would delay the pacer.
 	retireEvery = time.Millisecond
 )
 
-// pool keeps the reuse lane's connections to one address. It is first in, first out, so that light
-// load keeps using all of them, and so every pod, instead of riding the newest.
-type pool struct {
-	mu         sync.Mutex
-	idle       []*conn
-	open, held int
-	// wantOpen connections are opened even if fewer would carry the load. wantHeld of them stay.
-	wantOpen, wantHeld int
-	grewLast           bool
-	lastRetired        time.Time
+// reusePolicy sizes a pool of the reuse lane, whose mutex guards it. A pool has want persistent connections, which
+// stay until the server closes them, and at least a quarter as many temporary ones, even if fewer would carry the load.
+type reusePolicy struct {
+	want, persistent int
+	dialledLast      bool
 }
 
-// connectionsToHold lets each be used about once a second, so that no idle time-out closes it.
-func connectionsToHold(backends int, ratePerSecond float64) int {
+// persistentFor limits the number so that each connection is used about once a second, and no idle time-out closes it.
+func persistentFor(backends int, ratePerSecond float64) int {
 	return max(1, min(connectionsPerBackend*max(1, backends), int(ratePerSecond*0.8)))
 }
 
-func newPool(backends int, ratePerSecond float64) *pool {
-	held := connectionsToHold(backends, ratePerSecond)
-	return &pool{wantHeld: held, wantOpen: held + held/4}
+// shouldDial grows a pool on every other request at most, so that failing dials leave requests for the open connections.
+func (p *reusePolicy) shouldDial(open int) bool {
+	p.dialledLast = open < p.want*5/4 && !p.dialledLast
+	return p.dialledLast
+}
+
+// admit makes a new connection persistent if the pool lacks one.
+func (p *reusePolicy) admit(c *conn) {
+	if !c.persistent && p.persistent < p.want {
+		c.persistent = true
+		p.persistent++
+	}
+}
+
+// forget makes room for another persistent connection, if c was one.
+func (p *reusePolicy) forget(c *conn) {
+	if c.persistent {
+		p.persistent--
+	}
+}
+
+// connPool has a serialTransport's connections. It is first in, first out, so that light load
+// uses all of them, and so reaches every pod.
+type connPool struct {
+	mu          sync.Mutex
+	policy      reusePolicy
+	idle        []*conn
+	open        int
+	lastRetired time.Time
 }
 
 // take returns an idle connection, or nil when the caller is to dial and then call add.
-func (p *pool) take() *conn {
+func (p *connPool) take() *conn {
 	for {
 		c := p.next()
 		if c == nil || c.usable() {
@@ -49,12 +69,10 @@ func (p *pool) take() *conn {
 	}
 }
 
-func (p *pool) next() *conn {
+func (p *connPool) next() *conn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	// Grow on every other request at most, or failing dials would starve the open connections.
-	p.grewLast = p.open < p.wantOpen && !p.grewLast
-	if p.grewLast || len(p.idle) == 0 {
+	if p.policy.shouldDial(p.open) || len(p.idle) == 0 {
 		return nil
 	}
 	c := p.idle[0]
@@ -62,27 +80,23 @@ func (p *pool) next() *conn {
 	return c
 }
 
-func (p *pool) add(c *conn) {
+func (p *connPool) add(c *conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.open++
-	if c.held = p.held < p.wantHeld; c.held {
-		p.held++
-	}
+	p.policy.admit(c)
 }
 
-func (p *pool) remove(c *conn) {
+func (p *connPool) remove(c *conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.open--
-	if c.held {
-		p.held--
-	}
+	p.policy.forget(c)
 }
 
 // keeps reports whether c is to be put back after its next request.
-func (p *pool) keeps(c *conn, now time.Time) bool {
-	if c.held || now.Sub(c.opened) < visitTime {
+func (p *connPool) keeps(c *conn, now time.Time) bool {
+	if c.persistent || now.Sub(c.opened) < temporaryLife {
 		return true
 	}
 	p.mu.Lock()
@@ -94,13 +108,13 @@ func (p *pool) keeps(c *conn, now time.Time) bool {
 	return false
 }
 
-func (p *pool) put(c *conn) {
+func (p *connPool) put(c *conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.idle = append(p.idle, c)
 }
 
-func (p *pool) close() {
+func (p *connPool) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, c := range p.idle {

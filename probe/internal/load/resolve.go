@@ -96,8 +96,8 @@ func (c *Client) refresh(o *origin) {
 }
 
 func isNoSuchHost(err error) bool {
-	var failure *net.DNSError
-	return errors.As(err, &failure) && failure.IsNotFound
+	dns, is := errors.AsType[*net.DNSError](err)
+	return is && dns.IsNotFound
 }
 
 // resolve keeps the known addresses if the resolver fails, and forgets them if it says that the name has none.
@@ -123,18 +123,11 @@ func (c *Client) resolve(o *origin, limit time.Duration) error {
 
 // inFamily prefers IPv4 when no family is asked for, as many machines resolve IPv6 addresses that they cannot reach.
 func inFamily(family string, found []netip.Addr) []netip.Addr {
-	var v4, v6 []netip.Addr
-	for _, address := range found {
-		if address = address.Unmap(); address.Is4() {
-			v4 = append(v4, address)
-		} else {
-			v6 = append(v6, address)
-		}
+	addresses := make([]netip.Addr, len(found))
+	for i, address := range found {
+		addresses[i] = address.Unmap()
 	}
-	chosen := v4
-	if family == "IPv6" || family == "" && len(v4) == 0 {
-		chosen = v6
-	}
-	slices.SortFunc(chosen, netip.Addr.Compare)
-	return chosen
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	wantV6 := family == "IPv6" || family == "" && !slices.ContainsFunc(addresses, netip.Addr.Is4)
+	return slices.DeleteFunc(addresses, func(address netip.Addr) bool { return address.Is4() == wantV6 })
 }

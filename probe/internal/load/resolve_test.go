@@ -16,7 +16,7 @@ var loopback = []netip.Addr{netip.MustParseAddr("127.0.0.1")}
 
 // byName returns a client of a loopback server under a name, and a function that makes its addresses old.
 func byName(t *testing.T, lookup Lookup) (*Client, func()) {
-	client := newClient(t, configFor("http://"+strings.Replace(serveTCP(t, answerWith(okAnswer)), "127.0.0.1", "web.test", 1)))
+	client := newClient(t, configFor("http://"+strings.Replace(serveTCP(t, respondWith(okResponse)), "127.0.0.1", "web.test", 1)))
 	client.Lookup = lookup
 	return client, func() {
 		cache := &client.targets[0].cache

@@ -25,12 +25,12 @@ const (
 // Run sends load until ctx ends or, if limit is not 0, for that long. It then waits for the
 // requests in flight. Every request that came due is reported once, from any goroutine.
 func (c *Client) Run(ctx context.Context, limit time.Duration, report func(recording.Request)) {
-	stalls := newStallWatch(c.config.Timeout)
+	stalls := newStallDetector(c.config.Timeout)
 	defer stalls.start(c.Epoch)()
-	judged := func(r recording.Request) { report(stalls.judge(r)) }
-	workers := newCrew(c.inFlightLimit, func(r recording.Request) { c.send(r, judged) })
-	queue := newTurnstile()
-	defer queue.close()
+	reclassified := func(r recording.Request) { report(stalls.reclassify(r)) }
+	workers := newWorkerPool(c.inFlightLimit, func(r recording.Request) { c.targets[r.Target].send(r, reclassified) })
+	barrier := newNetpollBarrier()
+	defer barrier.close()
 
 	timer, started := time.NewTimer(0), 0
 	var woke time.Duration
@@ -53,7 +53,7 @@ func (c *Client) Run(ctx context.Context, limit time.Duration, report func(recor
 			report(unsent(r, tooManyInFlight))
 		default:
 			if started++; started%batch == 0 {
-				queue.pass()
+				barrier.wait()
 			}
 		}
 	}
@@ -61,9 +61,7 @@ func (c *Client) Run(ctx context.Context, limit time.Duration, report func(recor
 	stalls.expect(never)
 	workers.finish()
 	for _, t := range c.targets {
-		if t.pool.close(); t.carrier != nil {
-			t.carrier.close()
-		}
+		t.close()
 	}
 }
 

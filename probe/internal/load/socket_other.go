@@ -1,25 +1,19 @@
-//go:build !unix
+//go:build !linux
 
 package load
 
 import (
-	"errors"
+	"net"
 	"net/netip"
-	"os"
 	"syscall"
-	"time"
 )
 
-// isQuiet reports whether nothing, not even a close, has arrived.
-// There is no peek without waiting here, so it waits briefly.
-func (w *wire) isQuiet() bool {
-	var one [1]byte
-	_ = w.SetReadDeadline(time.Now().Add(time.Millisecond))
-	_, err := w.Read(one[:])
-	return errors.Is(err, os.ErrDeadlineExceeded)
-}
+// wire reads and writes a TCP connection.
+type socket struct{ *net.TCPConn }
 
-// holdSocket serves conntrack, which only Linux has.
-func holdSocket(syscall.RawConn) func() netip.AddrPort {
+func (w *socket) use(tcp *net.TCPConn) { w.TCPConn = tcp }
+
+// dupSocket serves conntrack, which only Linux has.
+func dupSocket(syscall.RawConn) func() netip.AddrPort {
 	return func() netip.AddrPort { return netip.AddrPort{} }
 }

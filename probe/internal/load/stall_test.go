@@ -29,7 +29,7 @@ func TestOnlyTimeOutsThatTheProberMayHaveCausedAreExcused(t *testing.T) {
 		"pacer behind meanwhile":   {failure: recording.Timeout, end: timeout, behind: 2000 * ms, excused: true},
 		"itself sent far too late": {failure: recording.Timeout, start: 1100 * ms, end: 5100 * ms, excused: true},
 	} {
-		stalls := newStallWatch(timeout)
+		stalls := newStallDetector(timeout)
 		for now := time.Duration(0); now <= test.end; now += 10 * ms {
 			if now <= test.from || now >= test.to {
 				stalls.woke(now)
@@ -38,7 +38,7 @@ func TestOnlyTimeOutsThatTheProberMayHaveCausedAreExcused(t *testing.T) {
 				stalls.late(now, now)
 			}
 		}
-		got := stalls.judge(recording.Request{Error: test.failure, Due: test.due, Start: test.start, End: test.end})
+		got := stalls.reclassify(recording.Request{Error: test.failure, Due: test.due, Start: test.start, End: test.end})
 		if got.Unsent != test.excused {
 			t.Errorf("%s: got %+v, want excused to be %t", name, got, test.excused)
 		}

@@ -140,8 +140,8 @@ func TestFloodIsReadInConstantMemory(t *testing.T) {
 			_, _ = readHTTP(c, false, "", body)
 		}
 		runtime.ReadMemStats(&after)
-		if used := after.TotalAlloc - before.TotalAlloc; !errors.Is(c.fetchErr, test.want) || used > maxHeaderBytes/2 {
-			t.Errorf("%s: got %v after allocating %d bytes, want %v and far fewer than were read", name, c.fetchErr, used, test.want)
+		if used := after.TotalAlloc - before.TotalAlloc; !errors.Is(c.readErr, test.want) || used > maxHeaderBytes/2 {
+			t.Errorf("%s: got %v after allocating %d bytes, want %v and far fewer than were read", name, c.readErr, used, test.want)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -17,20 +18,26 @@ import (
 
 	"github.com/coder/websocket"
 	vegeta "github.com/tsenart/vegeta/v12/lib"
+	"k8s.io/utils/ptr"
 
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// wsCarrier sends one target's pings, or messages, over WebSocket connections.
-type wsCarrier struct {
-	*keeper[*wsSession]
+var webSocketProtocol = Protocol{
+	Schemes: []string{"ws", "wss"}, tlsScheme: "wss", upgrades: true, Alias: "websocket", NoteIfInferred: true,
+	synonyms: map[string]string{"kubernetes.io/ws": "ws", "kubernetes.io/wss": "wss"}, Method: http.MethodGet,
+	isSafe: func(_ *url.URL, t vegeta.Target) bool { return len(t.Body) == 0 }, newTransport: newWebSocketTransport,
+}
+
+// wsDialer opens one target's WebSocket connections.
+type wsDialer struct {
+	config  *Config
 	request *http.Request
-	message []byte
 	tls     *tls.Config
 }
 
-func carryWebSocket(c *Client, o *origin, target vegeta.Target) (carrier, error) {
-	request, err := target.Request()
+func newWebSocketTransport(c *Client, o *origin, target vegeta.Target) (transport, error) {
+	request, err := newHTTPRequest(target)
 	switch {
 	case err != nil:
 		return nil, err
@@ -39,56 +46,41 @@ func carryWebSocket(c *Client, o *origin, target vegeta.Target) (carrier, error)
 	case c.config.ExpectBody != "" && len(target.Body) == 0:
 		return nil, errors.New("a WebSocket ping has no answer to search: pass --body with a message, or drop --expect-body")
 	}
-	request.URL.RawQuery = strings.ReplaceAll(request.URL.RawQuery, " ", "%20")
-	if request.Header.Get("User-Agent") == "" {
-		request.Header.Set("User-Agent", "rollprobe")
-	}
-	w := &wsCarrier{request: request, message: target.Body, tls: offering(o.tls, "http/1.1")}
-	w.keeper = newKeeper(c, o, w.open)
-	w.addTarget()
-	return w, nil
-}
-
-func (w *wsCarrier) send(r recording.Request, report func(recording.Request)) {
-	w.keeper.send(r, report, w.exchange)
-}
-
-func (w *wsCarrier) ask(r *recording.Request, link *conn, deadline time.Time) {
-	w.keeper.ask(r, link, deadline, w.exchange)
-}
-
-func (w *wsCarrier) exchange(s *wsSession, r *recording.Request, deadline time.Time) error {
-	r.Status, r.Pod = http.StatusSwitchingProtocols, s.pod
-	return s.exchange(r, w.message, deadline)
+	dialer := &wsDialer{config: &c.config, request: request, tls: withALPN(o.tls, "http/1.1")}
+	pool := newSessionPool(c, o, dialer.open)
+	pool.addTarget()
+	return &sessionTransport[*wsSession]{pool, func(s *wsSession, r *recording.Request, _ string, deadline time.Time) error {
+		r.Status, r.Pod = http.StatusSwitchingProtocols, s.pod
+		return s.exchange(r, target.Body, deadline)
+	}}, nil
 }
 
 //nolint:bodyclose // the session owns the connection
-func (w *wsCarrier) open(r *recording.Request, link *conn, deadline time.Time, hangUp func(bool)) (*wsSession, error) {
-	stream, err := secure(link, w.tls, deadline)
+func (w *wsDialer) open(r *recording.Request, cn *conn, deadline time.Time, closeConn func(bool)) (*wsSession, error) {
+	netConn, err := startTLS(cn, w.tls, deadline)
 	if err != nil {
 		return nil, err
 	}
-	config := &w.client.config
-	wire := &wsWire{tcp: link.tcp, stream: stream, limit: maxHeaderBytes}
+	stream := &wsStream{tcp: cn.tcp, netConn: netConn, limit: maxHeaderBytes}
 	s := &wsSession{
-		wire: wire, hangUp: hangUp, want: []byte(config.ExpectBody), busy: true, ended: make(chan struct{}),
+		stream: stream, closeConn: closeConn, want: []byte(w.config.ExpectBody), busy: true, ended: make(chan struct{}),
 	}
 	s.changed.L = &s.mu
 	options := &websocket.DialOptions{
-		HTTPClient: &http.Client{Transport: wire, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
+		HTTPClient: &http.Client{Transport: stream, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
 		HTTPHeader: w.request.Header, Host: w.request.Host, OnPongReceived: s.sawPong,
 		Subprotocols: strings.Fields(strings.ReplaceAll(strings.Join(w.request.Header.Values("Sec-WebSocket-Protocol"), ","), ",", " ")),
 	}
 	s.socket, _, err = websocket.Dial(context.Background(), w.request.URL.String(), options)
-	if wire.status != 0 {
-		s.pod = clip(wire.header.Get(config.PodHeader))
-		r.Status, r.Pod, wire.header = wire.status, s.pod, nil
+	if stream.status != 0 {
+		s.pod = truncate(stream.header.Get(w.config.PodHeader))
+		r.Status, r.Pod, stream.header = stream.status, s.pod, nil
 	}
 	if err != nil {
-		return nil, w.refusal(r, wire)
+		return nil, w.handshakeError(r, stream)
 	}
 	s.socket.SetReadLimit(-1) // messages are searched as they come, and not kept
-	if err = link.tcp.SetDeadline(time.Time{}); err != nil {
+	if err = cn.tcp.SetDeadline(time.Time{}); err != nil {
 		return nil, err
 	}
 	go s.read()
@@ -96,38 +88,37 @@ func (w *wsCarrier) open(r *recording.Request, link *conn, deadline time.Time, h
 }
 
 // refusal says why a handshake failed.
-func (w *wsCarrier) refusal(r *recording.Request, wire *wsWire) error {
-	config := &w.client.config
-	if wire.limit < maxHeaderBytes {
+func (w *wsDialer) handshakeError(r *recording.Request, stream *wsStream) error {
+	if stream.limit < maxHeaderBytes {
 		r.Stage = recording.Reading
 	}
 	switch {
-	case wire.status == 0 && wire.failure() != nil:
-		return wire.failure()
-	case wire.status == 0:
+	case stream.status == 0 && stream.failure() != nil:
+		return stream.failure()
+	case stream.status == 0:
 		return malformed("the server did not answer in HTTP, or its headers are over 1 MiB")
-	case wire.status == http.StatusSwitchingProtocols:
+	case stream.status == http.StatusSwitchingProtocols:
 		return malformed("the WebSocket handshake is not valid")
 	}
-	if r.Stage = recording.Answered; len(config.ExpectStatus) > 0 && config.expects(wire.status) {
-		return errExpectedRefusal
+	if r.Stage = recording.Answered; len(w.config.ExpectStatus) > 0 && w.config.expects(stream.status) {
+		return errExpectedStatus
 	}
-	return badStatus(wire.status, "the server did not upgrade to a WebSocket")
+	return badStatus(stream.status, "the server did not upgrade to a WebSocket")
 }
 
-// wsWire lends the library one connection, and remembers the transport's own errors.
-type wsWire struct {
-	tcp    *net.TCPConn
-	stream net.Conn
+// wsStream lends the library one connection, and remembers the transport's own errors.
+type wsStream struct {
+	tcp     *net.TCPConn
+	netConn net.Conn
 	// limit is how much more may be read.
 	limit             int64
 	status            int
 	header            http.Header
-	sendErr, fetchErr atomic.Pointer[error]
+	writeErr, readErr atomic.Pointer[error]
 }
 
 // RoundTrip carries the handshake.
-func (w *wsWire) RoundTrip(request *http.Request) (*http.Response, error) {
+func (w *wsStream) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err := request.Write(w); err != nil {
 		return nil, err
 	}
@@ -149,41 +140,34 @@ func (w *wsWire) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-func (w *wsWire) Read(p []byte) (int, error) {
+func (w *wsStream) Read(p []byte) (int, error) {
 	if w.limit <= 0 {
 		return 0, io.ErrShortBuffer
 	}
-	n, err := w.stream.Read(p)
+	n, err := w.netConn.Read(p)
 	if w.limit -= int64(n); err != nil {
-		w.fetchErr.CompareAndSwap(nil, &err)
+		w.readErr.CompareAndSwap(nil, &err)
 	}
 	return n, err
 }
 
 // Write leaves a failure to the reader, which may yet find a close frame that came before it.
-func (w *wsWire) Write(p []byte) (int, error) {
-	n, err := w.stream.Write(p)
+func (w *wsStream) Write(p []byte) (int, error) {
+	n, err := w.netConn.Write(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		w.fetchErr.CompareAndSwap(nil, &err)
+		w.readErr.CompareAndSwap(nil, &err)
 		return n, err
 	}
 	if err != nil {
-		w.sendErr.CompareAndSwap(nil, &err)
+		w.writeErr.CompareAndSwap(nil, &err)
 	}
 	return len(p), nil
 }
 
 // Close only wakes whoever waits. The session's reader closes the socket.
-func (w *wsWire) Close() error { return w.tcp.SetDeadline(time.Now()) }
+func (w *wsStream) Close() error { return w.tcp.SetDeadline(time.Now()) }
 
 // failure is the transport's error, if it had one.
-func (w *wsWire) failure() error {
-	fetchErr, sendErr := w.fetchErr.Load(), w.sendErr.Load()
-	switch {
-	case fetchErr == nil:
-		return nil
-	case errors.Is(*fetchErr, io.EOF) && sendErr != nil:
-		return *sendErr // the write took the reset, and left the read only an end
-	}
-	return *fetchErr
+func (w *wsStream) failure() error {
+	return connError(ptr.Deref(w.readErr.Load(), nil), ptr.Deref(w.writeErr.Load(), nil))
 }

@@ -45,7 +45,7 @@ func TestWebSocketPingsAServerThatDoesNotEcho(t *testing.T) {
 	secure := httptest.NewTLSServer(handle)
 	defer secure.Close()
 	for _, address := range []string{serveWS(t, handle), "wss://" + secure.Listener.Addr().String()} {
-		c := carry(t, http.MethodGet, address)
+		c := newSessionClient(t, http.MethodGet, address)
 		for i, lane := range []recording.Lane{recording.ReuseLane, recording.ReuseLane, recording.NewLane} {
 			if got := c.sendOn(lane); got.Error != "" || got.Pod != "web-1" || got.Reused != (i == 1) || got.Stage != recording.Answered {
 				t.Errorf("%s, request %d: got %+v", address, i, got)
@@ -78,15 +78,15 @@ func TestWebSocketMessages(t *testing.T) {
 		}
 	}))
 	chat := func(c *Config) { c.Targets[0].Header.Set("Sec-WebSocket-Protocol", "mail, chat") }
-	carry(t, http.MethodGet, address, withBody("hi"), expecting("chatMessageTexthi"), chat).want(t, "")
-	carry(t, http.MethodGet, address, withBody("\xff"), expecting("MessageBinary")).want(t, "")
-	carry(t, http.MethodGet, address, withBody("ignore"), impatient).want(t, recording.Timeout)
-	wrong := carry(t, http.MethodGet, address, withBody("hi"), expecting("bye"), impatient)
+	newSessionClient(t, http.MethodGet, address, withBody("hi"), expecting("chatMessageTexthi"), chat).want(t, "")
+	newSessionClient(t, http.MethodGet, address, withBody("\xff"), expecting("MessageBinary")).want(t, "")
+	newSessionClient(t, http.MethodGet, address, withBody("ignore"), shortTimeout).want(t, recording.Timeout)
+	wrong := newSessionClient(t, http.MethodGet, address, withBody("hi"), expecting("bye"), shortTimeout)
 	eventually(t, "wrong answers come in time", func() bool { return wrong.sendOn(recording.NewLane).Error == recording.Assertion })
 	for message, want := range map[string]string{"cut": recording.WSCut, "close": recording.WSClosed} {
-		c := carry(t, http.MethodGet, address, withBody(message))
+		c := newSessionClient(t, http.MethodGet, address, withBody(message))
 		got := c.want(t, want)
-		if k := c.targets[0].carrier.(*wsCarrier); c.turnover().Resent > 0 || len(k.losses) > 0 || strings.Contains(got.Detail, "secret") {
+		if k := c.targets[0].transport.(*sessionTransport[*wsSession]); c.turnover().Resent > 0 || len(k.idleFailures) > 0 || strings.Contains(got.Detail, "secret") {
 			t.Errorf("%s: got %+v and %+v, want one drop and no resend", message, got, c.turnover())
 		}
 	}
@@ -99,7 +99,7 @@ func TestHeldWebSocketTellsACleanCloseFromACut(t *testing.T) {
 		var refusing atomic.Bool
 		refused := make(chan bool)
 		accept := acceptWith(func(socket *websocket.Conn) { sockets <- socket; _ = onlyListen(socket) })
-		c := carry(t, http.MethodGet, serveWS(t, func(w http.ResponseWriter, r *http.Request) {
+		c := newSessionClient(t, http.MethodGet, serveWS(t, func(w http.ResponseWriter, r *http.Request) {
 			if refusing.Swap(false) {
 				close(refused)
 				w.WriteHeader(http.StatusServiceUnavailable)
@@ -133,7 +133,7 @@ func TestAPingThatCrossesACleanCloseIsSentOnceMore(t *testing.T) {
 	t.Parallel()
 	for closes, want := range map[int32]string{1: "", 2: recording.WSClosed} {
 		var connections atomic.Int32
-		c := carry(t, http.MethodGet, serveWS(t, func(w http.ResponseWriter, r *http.Request) {
+		c := newSessionClient(t, http.MethodGet, serveWS(t, func(w http.ResponseWriter, r *http.Request) {
 			closing := connections.Add(1) <= closes
 			socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{OnPingReceived: func(context.Context, []byte) bool { return !closing }})
 			if err == nil && closing {
@@ -152,13 +152,13 @@ func TestWebSocketHandshakes(t *testing.T) {
 	t.Parallel()
 	const unauthorized = "HTTP/1.1 401 No\r\nContent-Length: 9\r\n\r\n"
 	for answer, want := range map[string]string{
-		okAnswer: "http-200", unauthorized: "http-401", "": "eof", "HTTP/1.1 101 Go\r\nUp": "truncated", "SSH-2.0\r\n\r\n": "malformed",
+		okResponse: "http-200", unauthorized: "http-401", "": "eof", "HTTP/1.1 101 Go\r\nUp": "truncated", "SSH-2.0\r\n\r\n": "malformed",
 		"HTTP/1.1 302 Moved\r\nLocation: /\r\n\r\n": "http-302", "HTTP/1.1 101 Go\r\n\r\n": "malformed",
 	} {
-		carry(t, http.MethodGet, "ws://"+serveTCP(t, answerWith(answer))).want(t, want)
+		newSessionClient(t, http.MethodGet, "ws://"+serveTCP(t, respondWith(answer))).want(t, want)
 	}
-	carry(t, http.MethodGet, "ws://"+serveTCP(t, answerWith(unauthorized)), func(c *Config) { c.ExpectStatus = []StatusRange{{401, 401}} }).want(t, "")
-	carry(t, http.MethodGet, "ws://"+serveTCP(t, func(conn *net.TCPConn) {
+	newSessionClient(t, http.MethodGet, "ws://"+serveTCP(t, respondWith(unauthorized)), func(c *Config) { c.ExpectStatus = []StatusRange{{401, 401}} }).want(t, "")
+	newSessionClient(t, http.MethodGet, "ws://"+serveTCP(t, func(conn *net.TCPConn) {
 		for _, err := io.WriteString(conn, "HTTP/1.1 101 Go\r\nA: "); err == nil; {
 			_, err = io.WriteString(conn, strings.Repeat("b", 4<<10))
 		}

@@ -15,16 +15,16 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// wsGoodbye is how long the server is given to answer a close frame, and then to close first.
-const wsGoodbye = 250 * time.Millisecond
+// wsCloseWait is how long the server is given to answer a close frame, and then to close first.
+const wsCloseWait = 250 * time.Millisecond
 
 // wsSession is one WebSocket, with one ping or message under way at a time.
 type wsSession struct {
-	socket *websocket.Conn
-	wire   *wsWire
-	hangUp func(abort bool)
-	pod    string
-	want   []byte
+	socket    *websocket.Conn
+	stream    *wsStream
+	closeConn func(abort bool)
+	pod       string
+	want      []byte
 	// ended is closed when the reader has stopped.
 	ended chan struct{}
 
@@ -34,9 +34,9 @@ type wsSession struct {
 	busy, used, retired bool
 	waiter              *wsWaiter
 	// loss is why the reader stopped, and reported is set once a request has failed for it.
-	loss     *failure
-	reported bool
-	parting  parting
+	loss       *failure
+	reported   bool
+	sessionEnd sessionEnd
 }
 
 // wsWaiter is a request that waits for a pong, or else for a message.
@@ -45,7 +45,7 @@ type wsWaiter struct {
 	answered chan struct{}
 	size     uint64
 	// others is set when messages came that lack the expected text.
-	others bool
+	mismatched bool
 }
 
 func (s *wsSession) read() {
@@ -55,10 +55,10 @@ func (s *wsSession) read() {
 	}
 	code := websocket.CloseStatus(err)
 	s.mu.Lock()
-	s.loss, s.parting = s.explain(code), parting{at: time.Now(), pod: s.pod}
+	s.loss, s.sessionEnd = s.explain(code), sessionEnd{at: time.Now(), pod: s.pod}
 	if !s.retired {
 		// A connection that was never used is not replaced, or a server that closes each at once would be flooded.
-		s.parting.closed, s.parting.cut, s.parting.reconnect = isCleanClose(code), !isCleanClose(code), s.used
+		s.sessionEnd.closed, s.sessionEnd.cut, s.sessionEnd.reconnect = isCleanClose(code), !isCleanClose(code), s.used
 	}
 	close(s.ended)
 	s.changed.Broadcast()
@@ -66,10 +66,10 @@ func (s *wsSession) read() {
 
 	// Let the server close first, so that TIME_WAIT does not use up this machine's ports.
 	_ = s.socket.CloseNow()
-	if code != -1 && s.wire.tcp.SetDeadline(time.Now().Add(wsGoodbye)) == nil {
-		_, err = io.CopyN(io.Discard, s.wire.tcp, 4<<10)
+	if code != -1 && s.stream.tcp.SetDeadline(time.Now().Add(wsCloseWait)) == nil {
+		_, err = io.CopyN(io.Discard, s.stream.tcp, 4<<10)
 	}
-	s.hangUp(!errors.Is(err, io.EOF))
+	s.closeConn(!errors.Is(err, io.EOF))
 }
 
 // isCleanClose takes the codes from 3000 up as clean: only their application knows what they mean.
@@ -85,9 +85,9 @@ func (s *wsSession) explain(code websocket.StatusCode) *failure {
 		return &failure{name: recording.WSClosed, detail: fmt.Sprintf("the server closed with code %d before it answered", code)}
 	case code != -1:
 		return &failure{name: recording.WSError, detail: fmt.Sprintf("the server closed with code %d", code)}
-	case s.wire.failure() == nil:
+	case s.stream.failure() == nil:
 		return &failure{name: recording.Malformed, detail: "the server broke the rules of WebSocket"}
-	case errors.Is(s.wire.failure(), os.ErrDeadlineExceeded):
+	case errors.Is(s.stream.failure(), os.ErrDeadlineExceeded):
 		return &failure{name: recording.Timeout, detail: "the connection stalled"}
 	}
 	return &failure{name: recording.WSCut, detail: "the connection ended with no close frame"}
@@ -108,7 +108,7 @@ func (s *wsSession) readMessage() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if waiter != nil && waiter == s.waiter && !waiter.pong {
-		if waiter.size, waiter.others = body.size, len(s.want) > 0 && !body.found; !waiter.others {
+		if waiter.size, waiter.mismatched = body.size, body.lacksText(); !waiter.mismatched {
 			s.answer()
 		}
 	}
@@ -133,7 +133,7 @@ func (s *wsSession) answer() {
 func (s *wsSession) exchange(r *recording.Request, message []byte, deadline time.Time) error {
 	waiter := &wsWaiter{pong: len(message) == 0, answered: make(chan struct{})}
 	if r.Reused && !waiter.pong {
-		catchUp(s.wire.tcp, s.ended)
+		waitForReader(s.stream.tcp, s.ended)
 	}
 	s.mu.Lock()
 	sending := s.loss == nil
@@ -168,11 +168,11 @@ func (s *wsSession) exchange(r *recording.Request, message []byte, deadline time
 		return nil
 	case s.loss != nil && ctx.Err() == nil:
 		loss := *s.loss
-		s.reported, loss.harmless = true, loss.name == recording.WSClosed && (waiter.pong || !sending)
+		s.reported, loss.unprocessed = true, loss.name == recording.WSClosed && (waiter.pong || !sending)
 		return &loss
 	}
 	// A late answer would pass for the next request's.
-	if s.retired, s.reported = true, true; waiter.others {
+	if s.retired, s.reported = true, true; waiter.mismatched {
 		r.Stage = recording.Answered
 		return errBodyLacksText
 	}
@@ -189,12 +189,12 @@ func (s *wsSession) reserve() bool {
 	return true
 }
 
-func (s *wsSession) release() { s.settle(func() { s.busy = false }) }
+func (s *wsSession) release() { s.update(func() { s.busy = false }) }
 
-func (s *wsSession) retire() { s.settle(func() { s.retired = true }) }
+func (s *wsSession) retire() { s.update(func() { s.retired = true }) }
 
 // settle makes a change, and closes the connection if that leaves nothing to do on it.
-func (s *wsSession) settle(change func()) {
+func (s *wsSession) update(change func()) {
 	s.mu.Lock()
 	was := s.retired && !s.busy
 	change()
@@ -202,19 +202,19 @@ func (s *wsSession) settle(change func()) {
 	s.changed.Broadcast()
 	s.mu.Unlock()
 	if finished {
-		_ = s.wire.tcp.SetDeadline(time.Now().Add(wsGoodbye))
+		_ = s.stream.tcp.SetDeadline(time.Now().Add(wsCloseWait))
 		_ = s.socket.Close(websocket.StatusNormalClosure, "")
 	}
 }
 
-func (s *wsSession) await() parting {
+func (s *wsSession) await() sessionEnd {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.loss == nil || s.busy {
 		s.changed.Wait()
 	}
-	if s.parting.cut && !s.reported {
-		s.parting.unreported = s.loss
+	if s.sessionEnd.cut && !s.reported {
+		s.sessionEnd.unreported = s.loss
 	}
-	return s.parting
+	return s.sessionEnd
 }

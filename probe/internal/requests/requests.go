@@ -17,12 +17,8 @@ import (
 
 	"github.com/rollprobe/rollprobe/probe/internal/load"
 	"github.com/rollprobe/rollprobe/probe/internal/options"
-	"github.com/rollprobe/rollprobe/probe/internal/redact"
 	"github.com/rollprobe/rollprobe/probe/internal/textfile"
-	"github.com/rollprobe/rollprobe/probe/recording"
 )
-
-var errNoScript = errors.New("FastCGI needs a script: pass --script with its path inside the container")
 
 // Spec is the load, as far as it is known before a route is.
 type Spec struct {
@@ -37,21 +33,10 @@ type Spec struct {
 	template vegeta.Target
 }
 
-// Destination is where a route sends load. Its fields are those of route.Route.
-type Destination struct {
-	Address, Host, Scheme, Path string
-	Kind                        recording.Route
-}
-
 // Read checks the options that describe requests, and reads the files that they name.
 func Read(o options.Options) (_ *Spec, err error) {
-	for _, choice := range []struct{ flag, value, allowed string }{
-		{"protocol", o.Protocol, "http https fastcgi h2 h2c http2 grpc grpcs ws wss websocket"},
-		{"connections", o.Connections, "new reuse both"},
-	} {
-		if allowed := strings.Fields(choice.allowed); choice.value != "" && !slices.Contains(allowed, choice.value) {
-			return nil, fmt.Errorf("--%s cannot be %q: choose from %s", choice.flag, choice.value, strings.Join(allowed, ", "))
-		}
+	if err := cmp.Or(checkChoice("protocol", o.Protocol, protocolNames()), checkChoice("connections", o.Connections, []string{"new", "reuse", "both"})); err != nil {
+		return nil, err
 	}
 	s := &Spec{options: o}
 	s.config = load.Config{
@@ -73,7 +58,7 @@ func Read(o options.Options) (_ *Spec, err error) {
 	s.Host = s.template.Header.Get("Host")
 	address := o.URL
 	if o.Targets != "" {
-		if s.config.Targets, err = load.ReadTargets(o.Resolve(o.Targets), s.template); err != nil {
+		if s.config.Targets, err = readTargets(o.Resolve(o.Targets), s.template); err != nil {
 			return nil, err
 		}
 		if o.Service == "" && o.Ingress == "" && o.Via == "" {
@@ -90,10 +75,25 @@ func Read(o options.Options) (_ *Spec, err error) {
 	return s, err
 }
 
+func checkChoice(flag, value string, allowed []string) error {
+	if value != "" && !slices.Contains(allowed, value) {
+		return fmt.Errorf("--%s cannot be %q: choose from %s", flag, value, strings.Join(allowed, ", "))
+	}
+	return nil
+}
+
+// protocolNames lists the values of --protocol.
+func protocolNames() (names []string) {
+	for _, p := range load.Protocols {
+		names = slices.Concat(names, p.Schemes, strings.Fields(p.Alias))
+	}
+	return names
+}
+
 func readTemplate(o options.Options) (t vegeta.Target, err error) {
 	t = vegeta.Target{Method: strings.ToUpper(o.Method), Header: http.Header{}, Body: []byte(o.Body)}
 	if file, named := strings.CutPrefix(o.Body, "@"); named {
-		if t.Body, err = textfile.ReadRaw(o.Resolve(file), load.MaxBody); err != nil {
+		if t.Body, err = newBodyFiles(o.Dir).read(file); err != nil {
 			return t, fmt.Errorf("--body: %w", err)
 		}
 	}
@@ -140,15 +140,15 @@ func readCertificates(o options.Options, config *load.Config) (err error) {
 
 func parseURL(text string) (*url.URL, error) {
 	if !strings.Contains(text, "://") {
-		return nil, errors.New("the URL has no scheme: start it with http://, https://, fastcgi://, h2://, h2c://, grpc://, grpcs://, ws:// or wss://")
+		schemes := load.Schemes()
+		last := len(schemes) - 1
+		return nil, fmt.Errorf("the URL has no scheme: start it with %s:// or %s://", strings.Join(schemes[:last], "://, "), schemes[last])
 	}
 	address, err := url.Parse(text)
 	if err != nil || address.Hostname() == "" {
 		return nil, errors.New("the URL cannot be read: write it as http://HOST:PORT/PATH")
 	}
-	if address.Scheme == "fcgi" {
-		address.Scheme = "fastcgi"
-	}
+	address.Scheme = load.Canonical(address.Scheme)
 	return address, nil
 }
 
@@ -156,7 +156,7 @@ var statusPattern = regexp.MustCompile(`^(?:([1-5])xx|([1-5]\d\d)(?:-([1-5]\d\d)
 
 func parseStatuses(list string) (ranges []load.StatusRange, codes []int, err error) {
 	for item := range strings.FieldsSeq(strings.ReplaceAll(strings.ToLower(list), ",", " ")) {
-		if code, is := grpcCode(item); is {
+		if code, is := parseCode(item); is {
 			codes = append(codes, code)
 			continue
 		}
@@ -171,107 +171,17 @@ func parseStatuses(list string) (ranges []load.StatusRange, codes []int, err err
 	return ranges, codes, nil
 }
 
-// Config completes the load for a route.
-func (s *Spec) Config(to Destination) (load.Config, error) {
-	o, config := s.options, s.config
-	config.Address, config.Direct = to.Address, to.Kind == recording.Direct
-	base := cmp.Or(s.URL, &url.URL{Scheme: to.Scheme, Host: to.Host})
-	scripted := o.Script != "" || config.Params["SCRIPT_FILENAME"] != ""
-	config.Protocol = cmp.Or(s.protocolOver(base.Scheme, s.URL != nil || o.Ingress != ""), "http")
-	if scripted && o.Protocol == "" && s.URL == nil {
-		config.Protocol = "fastcgi"
-	}
-	switch fastCGI := config.Protocol == "fastcgi"; {
-	case fastCGI && !scripted:
-		return config, errNoScript
-	case !fastCGI && (scripted || len(o.Params) > 0):
-		return config, fmt.Errorf("--script and --param are for FastCGI, not %s: drop them, or pass --protocol fastcgi", config.Protocol)
-	case s.URL != nil && !fastCGI && !fitsURL(config.Protocol, s.URL.Scheme):
-		return config, fmt.Errorf("--protocol %s contradicts the URL: change its scheme instead", o.Protocol)
-	}
-
-	config.Lanes = map[string][]recording.Lane{
-		"new": {recording.NewLane}, "reuse": {recording.ReuseLane}, "both": {recording.NewLane, recording.ReuseLane},
-	}[s.connections(config.Protocol)]
-	if o.Targets == "" {
-		address, err := withPath(*base, cmp.Or(o.Path, to.Path))
+// parseCode reads the number or the lower-case name of a status code, for a protocol that has its own.
+func parseCode(word string) (int, bool) {
+	for _, p := range load.Protocols {
+		name := strings.TrimPrefix(strings.ReplaceAll(word, "_", "-"), p.Schemes[0]+"-")
+		code, err := strconv.Atoi(word)
 		if err != nil {
-			return config, err
+			code = slices.Index(p.Codes, name)
 		}
-		if address.Scheme = config.Protocol; isGRPC(config.Protocol) && address.Path == "/" {
-			address.Path = recording.HealthCheck
-		}
-		config.Targets = []vegeta.Target{s.template}
-		config.Targets[0].URL, config.Targets[0].Method = address.String(), s.methodFor(config.Protocol, s.template.Method)
-	} else {
-		config.Targets = s.withScheme(config.Targets, scripted)
-		config.Protocol, _, _ = strings.Cut(config.Targets[0].URL, ":")
-		if !scripted && slices.ContainsFunc(config.Targets, func(t vegeta.Target) bool { return strings.HasPrefix(t.URL, "fastcgi:") }) {
-			return config, errNoScript
+		if code >= 0 && code < len(p.Codes) {
+			return code, true
 		}
 	}
-	// Until there is a route, its port may yet name another protocol.
-	if settled := o.Protocol != "" || s.URL != nil || to.Kind != "" || to.Scheme != ""; settled {
-		if err := checkStatuses(config); err != nil {
-			return config, err
-		}
-	}
-	_, err := load.New(config)
-	return config, err
-}
-
-// connections defaults to new ones for FastCGI, where a kept connection pins a worker.
-func (s *Spec) connections(protocol string) string {
-	if protocol == "fastcgi" {
-		return cmp.Or(s.options.Connections, "new")
-	}
-	return cmp.Or(s.options.Connections, "both")
-}
-
-func withPath(address url.URL, path string) (url.URL, error) {
-	if path != "" || address.Path == "" && address.RawQuery == "" {
-		parsed, err := url.ParseRequestURI("/" + strings.TrimPrefix(path, "/"))
-		if err != nil {
-			return address, fmt.Errorf("--path cannot be read (%w): write it as in a URL, such as /health", errors.Unwrap(err))
-		}
-		address.Path, address.RawPath, address.RawQuery = parsed.Path, parsed.RawPath, parsed.RawQuery
-	}
-	return address, nil
-}
-
-// withScheme makes the targets of a file follow --protocol or --script.
-func (s *Spec) withScheme(targets []vegeta.Target, scripted bool) []vegeta.Target {
-	changed := make([]vegeta.Target, len(targets))
-	for i, target := range targets {
-		scheme, rest, _ := strings.Cut(target.URL, ":")
-		if scheme = strings.ToLower(scheme); scheme == "fcgi" {
-			scheme = "fastcgi"
-		}
-		if scheme = s.protocolOver(scheme, true); scripted {
-			scheme = "fastcgi"
-		}
-		target.URL = scheme + ":" + rest
-		changed[i] = target
-	}
-	return changed
-}
-
-// Describe says what the load is, for a recording's header.
-func (s *Spec) Describe(config load.Config) recording.Load {
-	described := recording.Load{
-		Protocol: config.Protocol, Rate: config.Rate, Connections: s.connections(config.Protocol),
-		ResponseTimeout: config.Timeout, From: "local",
-	}
-	for _, target := range config.Targets {
-		described.Targets = append(described.Targets, recording.Target{Method: target.Method, URL: redact.URL(target.URL), HasBody: len(target.Body) > 0})
-	}
-	return described
-}
-
-// Notes tells the user when the protocol was chosen from the Service's port.
-func (s *Spec) Notes(config load.Config, to Destination) []string {
-	if s.options.Protocol == "" && config.Protocol == to.Scheme && !strings.HasPrefix(config.Protocol, "http") && config.Protocol != "fastcgi" {
-		return []string{"Load is " + config.Protocol + ", going by the Service's port: --protocol chooses another."}
-	}
-	return nil
+	return 0, false
 }

@@ -5,33 +5,25 @@ import (
 	"strings"
 
 	core "k8s.io/api/core/v1"
+
+	"github.com/rollprobe/rollprobe/probe/internal/load"
 )
 
-// portWords gives the scheme that a word means, and the one that it means on a port that has TLS.
-var portWords = map[string][2]string{
-	"http": {"http", "http"}, "https": {"https", "https"}, "fastcgi": {"fastcgi", "fastcgi"}, "fcgi": {"fastcgi", "fastcgi"},
-	"h2c": {"h2c", "h2c"}, "kubernetes.io/h2c": {"h2c", "h2c"}, "http2": {"h2c", "h2"}, "h2": {"h2", "h2"},
-	"grpc": {"grpc", "grpcs"}, "grpcs": {"grpcs", "grpcs"},
-	"ws": {"ws", "wss"}, "websocket": {"ws", "wss"}, "kubernetes.io/ws": {"ws", "ws"},
-	"wss": {"wss", "wss"}, "kubernetes.io/wss": {"wss", "wss"},
-	"": {"", "https"},
-}
-
-// schemeOf reads appProtocol or, as meshes do, the start of the port's name.
+// schemeOf reads appProtocol or, as service meshes do, the start of the port's name. It returns "" if neither tells.
 func schemeOf(port core.ServicePort) string {
 	parts := strings.Split(port.Name, "-")
 	word := parts[0]
 	if port.AppProtocol != nil {
 		word = strings.ToLower(*port.AppProtocol)
-	} else if len(parts) > 1 && word == "grpc" && parts[1] == "web" {
-		word = "" // gRPC-Web is another protocol, over plain HTTP
+	} else if len(parts) > 1 && slices.Contains(load.ProtocolOf(word).Variants, parts[1]) {
+		word = "" // such as grpc-web, which runs over plain HTTP
 	}
-	schemes, known := portWords[word]
-	if !known {
-		schemes = portWords[""]
+	tls := port.Port == 443 || slices.Contains(parts, "tls") || slices.Contains(parts, "https")
+	if scheme := load.SchemeFor(word, tls, true); slices.Contains(load.Schemes(), scheme) {
+		return scheme
 	}
-	if port.Port == 443 || schemes[0] != "" && (slices.Contains(parts, "tls") || slices.Contains(parts, "https")) {
-		return schemes[1]
+	if port.Port == 443 {
+		return "https"
 	}
-	return schemes[0]
+	return ""
 }

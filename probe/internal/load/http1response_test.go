@@ -23,7 +23,7 @@ func connReading(source io.Reader, size int) *conn {
 
 // reading is all that is taken from an answer.
 type reading struct {
-	answer
+	response
 	body   string
 	unread int
 }
@@ -31,7 +31,7 @@ type reading struct {
 // firstOf is the first value of a header that is not empty.
 func firstOf(values []string) string {
 	for _, value := range values {
-		if value = clip(strings.Trim(value, " \t")); value != "" {
+		if value = truncate(strings.Trim(value, " \t")); value != "" {
 			return value
 		}
 	}
@@ -43,22 +43,22 @@ func readWithNetHTTP(data []byte, method string, size int) (reading, error) {
 	source := bytes.NewReader(data)
 	reader := bufio.NewReaderSize(source, size)
 	for {
-		response, err := http.ReadResponse(reader, &http.Request{Method: method})
+		parsed, err := http.ReadResponse(reader, &http.Request{Method: method})
 		if err != nil {
 			return reading{}, err
 		}
-		if upgrade := response.StatusCode == http.StatusSwitchingProtocols; upgrade || response.StatusCode >= http.StatusOK {
-			body, err := io.ReadAll(response.Body)
-			return reading{answer{
-				status: response.StatusCode, closing: response.Close || upgrade,
-				pod: firstOf(response.Header["X-Pod"]), software: firstOf(response.Header["X-Powered-By"]),
+		if upgrade := parsed.StatusCode == http.StatusSwitchingProtocols; upgrade || parsed.StatusCode >= http.StatusOK {
+			body, err := io.ReadAll(parsed.Body)
+			return reading{response{
+				status: parsed.StatusCode, closing: parsed.Close || upgrade,
+				pod: firstOf(parsed.Header["X-Pod"]), software: firstOf(parsed.Header["X-Powered-By"]),
 			}, string(body), source.Len() + reader.Buffered()}, err
 		}
 	}
 }
 
-var sampleAnswers = []string{
-	okAnswer + "next",
+var sampleResponses = []string{
+	okResponse + "next",
 	"HTTP/1.0 200 OK\r\nConnection: Keep-Alive\r\nContent-Length: 2\r\ncontent-length: 2\r\n\r\nok",
 	"HTTP/1.0 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nok",
 	"HTTP/1.1 103 Early Hints\r\nX-Pod: early\r\n\r\nHTTP/1.1 204\nx-pod:\t web-1 \nX-Powered-By: PHP/8\n\n",
@@ -71,13 +71,13 @@ var sampleAnswers = []string{
 }
 
 func FuzzHTTPIsReadAsNetHTTPReadsIt(f *testing.F) {
-	for _, sample := range sampleAnswers {
+	for _, sample := range sampleResponses {
 		f.Add([]byte(sample), false, uint8(255))
 		f.Add([]byte(sample), true, uint8(0))
 	}
 	f.Fuzz(func(t *testing.T, data []byte, head bool, extra uint8) {
 		// net/http takes version 0.0 for 1.1.
-		if len(data) >= maxField || bytes.Contains(data, []byte("HTTP/0.0")) {
+		if len(data) >= maxHeaderKept || bytes.Contains(data, []byte("HTTP/0.0")) {
 			return
 		}
 		method, size := map[bool]string{true: http.MethodHead, false: http.MethodGet}[head], 16+int(extra)
@@ -87,7 +87,7 @@ func FuzzHTTPIsReadAsNetHTTPReadsIt(f *testing.F) {
 			source := bytes.NewReader(data)
 			c := connReading(deliver(source), size)
 			found, err := readHTTP(c, head, "x-pod", &body)
-			found.answerForm = answerForm{}
+			found.fingerprint = fingerprint{}
 			got := reading{found, body.String(), source.Len() + c.reader.Buffered()}
 			if err == nil && wantErr != nil && onlyDislikesTrailers(wantErr, data[:len(data)-got.unread], size) {
 				return
@@ -109,7 +109,7 @@ func onlyDislikesTrailers(err error, whole []byte, size int) bool {
 
 func TestNoCutAnswerPassesForWhole(t *testing.T) {
 	t.Parallel()
-	for _, sample := range sampleAnswers {
+	for _, sample := range sampleResponses {
 		whole, err := readWithNetHTTP([]byte(sample), http.MethodGet, 4096)
 		if err != nil || whole.closing {
 			continue

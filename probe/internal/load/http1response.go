@@ -11,17 +11,9 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-var (
-	errNotHTTP     = errors.New("malformed HTTP response")
-	errBadVersion  = errors.New("malformed HTTP version")
-	errBadStatus   = errors.New("malformed HTTP status code")
-	errBadLength   = errors.New("bad Content-Length")
-	errBadEncoding = errors.New("unsupported transfer encoding")
-)
-
 // httpHead is what an answer's status line and headers say. The rules are net/http's.
 type httpHead struct {
-	answer
+	response
 	// old is set before HTTP/1.1, which brought chunks, and connections that are kept unasked.
 	old, keepAlive, chunked bool
 	// length is known if it has digits.
@@ -31,17 +23,17 @@ type httpHead struct {
 }
 
 // readHTTP reads one final answer. The answer to a HEAD request is bodiless.
-func readHTTP(c *conn, bodiless bool, podHeader string, body io.Writer) (answer, error) {
+func readHTTP(c *conn, bodiless bool, podHeader string, body io.Writer) (response, error) {
 	c.limit = maxHeaderBytes
 	var head httpHead
 	for head.status < http.StatusOK && head.status != http.StatusSwitchingProtocols {
 		head = httpHead{}
 		if err := head.read(&c.reader, podHeader); err != nil {
-			return answer{}, err
+			return response{}, err
 		}
 	}
 	c.limit = noLimit
-	got := head.answer
+	got := head.response
 	switch {
 	case got.status == http.StatusSwitchingProtocols:
 		got.closing = true
@@ -57,7 +49,7 @@ func readHTTP(c *conn, bodiless bool, podHeader string, body io.Writer) (answer,
 	return got, nil
 }
 
-func (h *httpHead) read(from *fieldReader, podHeader string) error {
+func (h *httpHead) read(from *headerReader, podHeader string) error {
 	line, err := from.line()
 	if err != nil {
 		return err
@@ -68,11 +60,11 @@ func (h *httpHead) read(from *fieldReader, podHeader string) error {
 	h.status, err = strconv.Atoi(string(code))
 	switch {
 	case !found:
-		return errNotHTTP
+		return errors.New("malformed HTTP response")
 	case len(code) != 3 || err != nil || h.status < 0:
-		return errBadStatus
+		return errors.New("malformed HTTP status code")
 	case !known:
-		return errBadVersion
+		return errors.New("malformed HTTP version")
 	}
 	h.old = major < 1 || major == 1 && minor == 0
 	err = from.fields(func(name, value []byte) {
@@ -88,18 +80,18 @@ func (h *httpHead) read(from *fieldReader, podHeader string) error {
 
 func (h *httpHead) noteFraming(name, value []byte) {
 	switch {
-	case sameWord(name, "Content-Length"):
+	case equalFold(name, "Content-Length"):
 		length, err := strconv.ParseUint(string(value), 10, 63)
 		if err != nil || h.digits > 0 && (length != h.length || len(value) != h.digits) {
-			h.err = errBadLength
+			h.err = errors.New("bad Content-Length")
 		}
 		h.length, h.digits = length, len(value)
-	case sameWord(name, "Transfer-Encoding") && !h.old:
-		if h.chunked || !sameWord(value, "chunked") {
-			h.err = errBadEncoding
+	case equalFold(name, "Transfer-Encoding") && !h.old:
+		if h.chunked || !equalFold(value, "chunked") {
+			h.err = errors.New("unsupported transfer encoding")
 		}
 		h.chunked = true
-	case sameWord(name, "Connection"):
+	case equalFold(name, "Connection"):
 		tokens := []string{string(value)}
 		h.closing = h.closing || httpguts.HeaderValuesContainsToken(tokens, "close")
 		h.keepAlive = h.keepAlive || h.old && httpguts.HeaderValuesContainsToken(tokens, "keep-alive")

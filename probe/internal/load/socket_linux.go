@@ -3,6 +3,7 @@ package load
 import (
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"syscall"
 	"unsafe"
@@ -14,7 +15,7 @@ import (
 //
 // Its system calls never block, and so it does not announce them to the scheduler as net does.
 // That would wake the runtime's monitor thread, which on one core costs more than parsing the answer.
-type wire struct {
+type socket struct {
 	raw syscall.RawConn
 	// attempt and peek are kept, as making them for each call would allocate.
 	attempt func(fd uintptr) bool
@@ -28,7 +29,7 @@ type wire struct {
 	one         [1]byte
 }
 
-func (w *wire) use(tcp *net.TCPConn) {
+func (w *socket) use(tcp *net.TCPConn) {
 	w.raw, _ = tcp.SyscallConn() // only a nil connection has none
 	if w.attempt == nil {
 		w.attempt, w.peek = w.call, func(fd uintptr) { w.call(fd) }
@@ -36,7 +37,7 @@ func (w *wire) use(tcp *net.TCPConn) {
 }
 
 // call reports false if it is to be made again when the socket is ready.
-func (w *wire) call(fd uintptr) bool {
+func (w *socket) call(fd uintptr) bool {
 	for {
 		done, _, errno := unix.RawSyscall6(w.trap, fd, uintptr(unsafe.Pointer(unsafe.SliceData(w.data))), uintptr(len(w.data)),
 			w.flags|unix.MSG_DONTWAIT, 0, 0)
@@ -46,7 +47,7 @@ func (w *wire) call(fd uintptr) bool {
 	}
 }
 
-func (w *wire) Read(p []byte) (int, error) {
+func (w *socket) Read(p []byte) (int, error) {
 	w.trap, w.flags, w.data = unix.SYS_RECVFROM, 0, p
 	switch err := w.raw.Read(w.attempt); {
 	case err != nil:
@@ -59,7 +60,7 @@ func (w *wire) Read(p []byte) (int, error) {
 	return w.done, nil
 }
 
-func (w *wire) Write(p []byte) (n int, err error) {
+func (w *socket) Write(p []byte) (n int, err error) {
 	for ; n < len(p); n += w.done {
 		w.trap, w.flags, w.data = unix.SYS_SENDTO, unix.MSG_NOSIGNAL, p[n:]
 		if err := w.raw.Write(w.attempt); err != nil {
@@ -73,7 +74,27 @@ func (w *wire) Write(p []byte) (n int, err error) {
 }
 
 // isQuiet reports whether nothing, not even a close, has arrived.
-func (w *wire) isQuiet() bool {
+func (w *socket) isQuiet() bool {
 	w.trap, w.flags, w.data = unix.SYS_RECVFROM, unix.MSG_PEEK, w.one[:]
 	return w.raw.Control(w.peek) == nil && w.errno == unix.EAGAIN
+}
+
+// dupSocket keeps a socket open past a failed dial, for which Go reports no source port.
+// The function that it returns gives that address and lets the socket go.
+func dupSocket(raw syscall.RawConn) func() netip.AddrPort {
+	held := -1
+	_ = raw.Control(func(fd uintptr) { held, _ = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
+	return func() netip.AddrPort {
+		if held < 0 {
+			return netip.AddrPort{}
+		}
+		defer func() { _ = unix.Close(held) }()
+		switch address, _ := unix.Getsockname(held); address := address.(type) {
+		case *unix.SockaddrInet4:
+			return netip.AddrPortFrom(netip.AddrFrom4(address.Addr), uint16(address.Port))
+		case *unix.SockaddrInet6:
+			return netip.AddrPortFrom(netip.AddrFrom16(address.Addr), uint16(address.Port))
+		}
+		return netip.AddrPort{}
+	}
 }

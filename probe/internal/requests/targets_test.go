@@ -1,4 +1,4 @@
-package load
+package requests
 
 import (
 	"fmt"
@@ -20,7 +20,7 @@ func readTargetsFrom(t *testing.T, text string) ([]vegeta.Target, error) {
 			t.Fatal(err)
 		}
 	}
-	return ReadTargets(filepath.Join(dir, "targets"), vegeta.Target{Header: http.Header{"X-Tag": {"default"}}})
+	return readTargets(filepath.Join(dir, "targets"), vegeta.Target{Header: http.Header{"X-Tag": {"default"}}})
 }
 
 func TestTargetsAsPeopleTypeThem(t *testing.T) {

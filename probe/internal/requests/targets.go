@@ -1,4 +1,4 @@
-package load
+package requests
 
 import (
 	"bufio"
@@ -12,14 +12,16 @@ import (
 	"unicode/utf8"
 
 	vegeta "github.com/tsenart/vegeta/v12/lib"
-	"golang.org/x/net/http/httpguts"
 
+	"github.com/rollprobe/rollprobe/probe/internal/load"
+	"github.com/rollprobe/rollprobe/probe/internal/options"
 	"github.com/rollprobe/rollprobe/probe/internal/textfile"
 )
 
 const (
-	maxTargetsFile = 16 << 20
-	maxTargets     = 10_000
+	// maxBodies limits the sum of the body files that a targets file names.
+	maxBodies  = 256 << 20
+	maxTargets = 10_000
 )
 
 var (
@@ -31,10 +33,10 @@ var (
 	errTargetLines = errors.New("the target cannot be read: write 'METHOD URL', then any 'Name: value' lines, then any '@FILE' for the body")
 )
 
-// ReadTargets reads a file in either of vegeta's formats. The body and headers of defaults apply
+// readTargets reads a file in either of vegeta's formats. The body and headers of defaults apply
 // to every target that has none of its own.
-func ReadTargets(path string, defaults vegeta.Target) ([]vegeta.Target, error) {
-	text, err := textfile.Read(path, maxTargetsFile)
+func readTargets(path string, defaults vegeta.Target) ([]vegeta.Target, error) {
+	text, err := textfile.Read(path, options.MaxFile)
 	if err != nil {
 		return nil, fmt.Errorf("--targets: %w", err)
 	}
@@ -52,13 +54,13 @@ func ReadTargets(path string, defaults vegeta.Target) ([]vegeta.Target, error) {
 	if content := strings.Join(lines, "\n"); jsonStart.MatchString(content) {
 		blocks = splitJSON(content)
 	} else {
-		blocks, parse = splitPlain(lines, filepath.Dir(path)), parsePlainTarget
+		blocks, parse = splitPlain(lines), parsePlainTarget
 	}
 	if len(blocks) == 0 || len(blocks) > maxTargets {
 		return nil, fmt.Errorf("%s holds %d targets: give 1 to %d, each a line such as 'GET http://web/'", path, len(blocks), maxTargets)
 	}
 	targets := make([]vegeta.Target, len(blocks))
-	files := bodyFiles{byPath: map[string][]byte{}}
+	files := newBodyFiles(filepath.Dir(path))
 	for i, block := range blocks {
 		body, err := defaults.Body, block.err
 		if err == nil && block.bodyFile != "" {
@@ -88,7 +90,7 @@ type block struct {
 
 // splitPlain gives vegeta one target at a time, so that an error has a line. It also spares
 // vegeta what it misreads: a last line with no newline, and a bare URL, which it takes for a header.
-func splitPlain(lines []string, dir string) []block {
+func splitPlain(lines []string) []block {
 	var blocks []block
 	for i, line := range lines {
 		line = strings.TrimSpace(strings.ReplaceAll(line, "\u00a0", " "))
@@ -104,11 +106,7 @@ func splitPlain(lines []string, dir string) []block {
 		case len(blocks) == 0 || blocks[len(blocks)-1].bodyFile != "":
 			return append(blocks, block{line: i + 1, err: errTargetLines})
 		case strings.HasPrefix(line, "@"):
-			file := strings.TrimSpace(line[1:])
-			if !filepath.IsAbs(file) {
-				file = filepath.Join(dir, file)
-			}
-			blocks[len(blocks)-1].bodyFile = filepath.Clean(file)
+			blocks[len(blocks)-1].bodyFile = filepath.Clean(strings.TrimSpace(line[1:]))
 		default:
 			blocks[len(blocks)-1].text += line + "\n"
 		}
@@ -143,20 +141,30 @@ func completeTarget(target *vegeta.Target, defaults http.Header) error {
 		}
 	}
 	target.Header = own
-	return checkHeader(own)
+	return load.CheckHeader(own)
 }
 
-// checkHeader refuses what net/http would silently drop or alter.
-func checkHeader(header http.Header) error {
-	for name, values := range header {
-		if !httpguts.ValidHeaderFieldName(name) {
-			return errors.New("a header's name is not one word: write 'Name: value'")
-		}
-		for _, value := range values {
-			if !httpguts.ValidHeaderFieldValue(value) || name == "Host" && !httpguts.ValidHostHeader(value) {
-				return fmt.Errorf("the value of header %s holds a character that it cannot: take it out", name)
-			}
-		}
+// bodyFiles reads the files that @FILE names, each only once, so that targets share one copy.
+type bodyFiles struct {
+	dir    string
+	byPath map[string][]byte
+	size   int
+}
+
+func newBodyFiles(dir string) *bodyFiles { return &bodyFiles{dir: dir, byPath: map[string][]byte{}} }
+
+func (b *bodyFiles) read(name string) ([]byte, error) {
+	path := options.Options{Dir: b.dir}.Resolve(name)
+	if body, known := b.byPath[path]; known {
+		return body, nil
 	}
-	return nil
+	body, err := textfile.ReadRaw(path, options.MaxFile)
+	if err != nil {
+		return nil, err
+	}
+	if b.size += len(body); b.size > maxBodies {
+		return nil, fmt.Errorf("with %s, the bodies are over the limit of %d MiB in all: use fewer or smaller ones", path, maxBodies>>20)
+	}
+	b.byPath[path] = body
+	return body, nil
 }

@@ -1,4 +1,4 @@
-package load
+package requests
 
 import (
 	"encoding/base64"

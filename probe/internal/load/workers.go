@@ -11,26 +11,26 @@ import (
 const maxIdleWorkers = 256
 
 // crew gives each request in flight a goroutine of its own.
-type crew struct {
+type workerPool struct {
 	do         func(recording.Request)
 	limit      int
-	handOver   chan recording.Request
+	queue      chan recording.Request
 	busy, idle atomic.Int64
 	workers    sync.WaitGroup
 }
 
-func newCrew(limit int, do func(recording.Request)) *crew {
-	return &crew{do: do, limit: limit, handOver: make(chan recording.Request)}
+func newWorkerPool(limit int, do func(recording.Request)) *workerPool {
+	return &workerPool{do: do, limit: limit, queue: make(chan recording.Request)}
 }
 
 // start never waits. It reports false when the limit is reached.
-func (c *crew) start(r recording.Request) bool {
+func (c *workerPool) start(r recording.Request) bool {
 	if c.busy.Load() >= int64(c.limit) {
 		return false
 	}
 	c.busy.Add(1)
 	select {
-	case c.handOver <- r:
+	case c.queue <- r:
 	default:
 		c.workers.Add(1)
 		go c.work(r)
@@ -38,19 +38,19 @@ func (c *crew) start(r recording.Request) bool {
 	return true
 }
 
-func (c *crew) work(r recording.Request) {
+func (c *workerPool) work(r recording.Request) {
 	defer c.workers.Done()
 	for more := true; more; c.idle.Add(-1) {
 		c.do(r)
 		c.busy.Add(-1)
 		if more = c.idle.Add(1) <= maxIdleWorkers; more {
-			r, more = <-c.handOver
+			r, more = <-c.queue
 		}
 	}
 }
 
 // finish waits for the requests in flight.
-func (c *crew) finish() {
-	close(c.handOver)
+func (c *workerPool) finish() {
+	close(c.queue)
 	c.workers.Wait()
 }

@@ -8,21 +8,21 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// maxField is how much of one header is kept. net/http keeps them all, whole, which for every
+// maxHeaderKept is how much of one header is kept. net/http keeps them all, whole, which for every
 // request in flight to a server that sends headers without end comes to gigabytes.
-const maxField = 2 << 10
+const maxHeaderKept = 2 << 10
 
 var errBadHeader = errors.New("malformed MIME header line")
 
-// fieldReader reads the lines and headers of an answer in constant memory.
-type fieldReader struct {
+// headerReader reads the lines and headers of an answer in constant memory.
+type headerReader struct {
 	*bufio.Reader
 	// text is the start of the current line or header.
 	text []byte
 }
 
 // line returns the start of the next line.
-func (f *fieldReader) line() ([]byte, error) {
+func (f *headerReader) line() ([]byte, error) {
 	f.text = f.text[:0]
 	for {
 		part, more, err := f.ReadLine()
@@ -32,12 +32,12 @@ func (f *fieldReader) line() ([]byte, error) {
 	}
 }
 
-func (f *fieldReader) keep(part []byte) {
-	f.text = append(f.text, part[:min(len(part), maxField-len(f.text))]...)
+func (f *headerReader) keep(part []byte) {
+	f.text = append(f.text, part[:min(len(part), maxHeaderKept-len(f.text))]...)
 }
 
 // fields calls visit for each header, up to the empty line. It accepts what net/textproto does.
-func (f *fieldReader) fields(visit func(name, value []byte)) error {
+func (f *headerReader) fields(visit func(name, value []byte)) error {
 	f.text = f.text[:0]
 	for {
 		part, more, err := f.ReadLine()
@@ -70,7 +70,7 @@ func (f *fieldReader) fields(visit func(name, value []byte)) error {
 }
 
 // keepLine checks a header's line, of which part has been read, to its end.
-func (f *fieldReader) keepLine(part []byte, more bool) (err error) {
+func (f *headerReader) keepLine(part []byte, more bool) (err error) {
 	for err == nil {
 		for _, b := range part {
 			if b < ' ' && b != '\t' || b == 0x7f {
@@ -96,7 +96,7 @@ func startsWithName(field []byte) bool {
 
 func trimSpace(text []byte) []byte { return bytes.Trim(text, " \t") }
 
-// sameWord ignores the case of ASCII letters.
-func sameWord(text []byte, word string) bool {
+// equalFold ignores the case of ASCII letters.
+func equalFold(text []byte, word string) bool {
 	return len(text) == len(word) && bytes.EqualFold(text, []byte(word))
 }

@@ -14,13 +14,13 @@ import (
 )
 
 // carried drives a carrier with no pacer, so that a busy machine cannot change the outcome.
-type carried struct {
+type sessionClient struct {
 	*Client
 	facts log[recording.Fact]
 }
 
 // carry keeps one connection in the reuse lane, unless adjust raises the rate.
-func carry(t *testing.T, method, address string, adjust ...func(*Config)) *carried {
+func newSessionClient(t *testing.T, method, address string, adjust ...func(*Config)) *sessionClient {
 	t.Helper()
 	config := Config{
 		Targets: []vegeta.Target{{Method: method, URL: address, Header: http.Header{}}},
@@ -33,9 +33,9 @@ func carry(t *testing.T, method, address string, adjust ...func(*Config)) *carri
 	if err != nil {
 		t.Fatal(err)
 	}
-	c := &carried{Client: client}
+	c := &sessionClient{Client: client}
 	client.Facts = c.facts.add
-	t.Cleanup(client.targets[0].carrier.close)
+	t.Cleanup(client.targets[0].close)
 	return c
 }
 
@@ -43,15 +43,15 @@ func withBody(body string) func(*Config) { return func(c *Config) { c.Targets[0]
 
 func expecting(text string) func(*Config) { return func(c *Config) { c.ExpectBody = text } }
 
-func impatient(c *Config) { c.Timeout = 300 * time.Millisecond }
+func shortTimeout(c *Config) { c.Timeout = 300 * time.Millisecond }
 
-func (c *carried) sendOn(lane recording.Lane) (got recording.Request) {
-	c.targets[0].carrier.send(recording.Request{Seq: 7, Lane: lane}, func(r recording.Request) { got = r })
+func (c *sessionClient) sendOn(lane recording.Lane) (got recording.Request) {
+	c.targets[0].send(recording.Request{Seq: 7, Lane: lane}, func(r recording.Request) { got = r })
 	return got
 }
 
 // want sends a request in the reuse lane, and checks its error.
-func (c *carried) want(t *testing.T, failure string) recording.Request {
+func (c *sessionClient) want(t *testing.T, failure string) recording.Request {
 	t.Helper()
 	got := c.sendOn(recording.ReuseLane)
 	if got.Error != failure {
@@ -60,22 +60,22 @@ func (c *carried) want(t *testing.T, failure string) recording.Request {
 	return got
 }
 
-func (c *carried) start() <-chan recording.Request {
+func (c *sessionClient) start() <-chan recording.Request {
 	result := make(chan recording.Request, 1)
 	go func() { result <- c.sendOn(recording.ReuseLane) }()
 	return result
 }
 
 // turnover ends the load.
-func (c *carried) turnover() (sum recording.Turnover) {
-	c.targets[0].carrier.close()
+func (c *sessionClient) turnover() (sum recording.Turnover) {
+	c.targets[0].close()
 	for _, fact := range c.facts.all() {
 		sum.Add(*fact.Turnover)
 	}
 	return sum
 }
 
-func (c *carried) check(t *testing.T) string {
+func (c *sessionClient) check(t *testing.T) string {
 	t.Helper()
 	address, _ := url.Parse(c.config.Targets[0].URL)
 	failure, valid := c.Check(netip.MustParseAddrPort(address.Host), true, c.config.Timeout)
@@ -103,7 +103,7 @@ func TestKeptSessionsAreAllUsedAndVisitorsComeAndGo(t *testing.T) {
 		defer mu.Unlock()
 		uses[r.RemoteAddr]++
 	})
-	c := carry(t, http.MethodGet, address, func(c *Config) { c.Rate, c.Backends = 100, 2 })
+	c := newSessionClient(t, http.MethodGet, address, func(c *Config) { c.Rate, c.Backends = 100, 2 })
 	eventually(t, "8 connections are in steady use, and visitors have been replaced", func() bool {
 		c.want(t, "")
 		mu.Lock()
@@ -116,20 +116,20 @@ func TestKeptSessionsAreAllUsedAndVisitorsComeAndGo(t *testing.T) {
 		}
 		return steady >= 8 && len(uses) > 10
 	})
-	k := c.targets[0].carrier.(*h2Carrier).keeper
-	if got := c.turnover(); got != (recording.Turnover{}) || len(k.members) > 0 || k.held > 0 {
-		t.Errorf("got %+v, %d members and %d held, want nothing left and nothing blamed on the server", got, len(k.members), k.held)
+	k := c.targets[0].transport.(*sessionTransport[*h2Session])
+	if got := c.turnover(); got != (recording.Turnover{}) || len(k.sessions) > 0 || k.policy.persistent > 0 {
+		t.Errorf("got %+v, %d sessions and %d persistent, want nothing left and nothing blamed on the server", got, len(k.sessions), k.policy.persistent)
 	}
 }
 
 func TestTargetsAtOneOriginShareHTTP2Connections(t *testing.T) {
 	t.Parallel()
 	_, address := serveH2(t, false, func(w http.ResponseWriter, r *http.Request) { w.Header().Set("X-Pod", r.URL.Path) })
-	c := carry(t, http.MethodGet, address, func(c *Config) {
+	c := newSessionClient(t, http.MethodGet, address, func(c *Config) {
 		c.Targets = append(c.Targets, vegeta.Target{Method: http.MethodGet, URL: address + "/second", Header: http.Header{}})
 	})
 	c.want(t, "")
-	c.targets[1].carrier.send(recording.Request{Target: 1, Lane: recording.ReuseLane}, func(got recording.Request) {
+	c.targets[1].send(recording.Request{Target: 1, Lane: recording.ReuseLane}, func(got recording.Request) {
 		if !got.Reused || got.Pod != "/second" {
 			t.Errorf("got %+v, want the second target's answer on the first's connection", got)
 		}

@@ -1,4 +1,4 @@
-package load
+package requests
 
 import (
 	"bytes"
@@ -9,12 +9,16 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/rollprobe/rollprobe/probe/internal/load"
 )
 
 // This counts the whole process's allocations, so it is not parallel.
 func TestTargetsShareOneCopyOfABody(t *testing.T) {
 	const targets = 500
-	body := stringField(1, strings.Repeat("x", 1<<20))
+	body := protowire.AppendBytes(protowire.AppendTag(nil, 1, protowire.BytesType), bytes.Repeat([]byte("x"), 1<<20))
 	path := filepath.Join(t.TempDir(), "body")
 	if err := os.WriteFile(path, body, 0o600); err != nil {
 		t.Fatal(err)
@@ -22,7 +26,7 @@ func TestTargetsShareOneCopyOfABody(t *testing.T) {
 	for _, line := range []string{"POST http://web/", "POST h2c://web/", "POST fastcgi://web/", "POST grpc://web/a.B/C", "GET ws://web/"} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		config, atAgent := configFor(""), Config{}
+		config, atAgent := load.Config{Rate: 100, Lanes: lanes["new"]}, load.Config{}
 		var err error
 		if config.Targets, err = readTargetsFrom(t, strings.Repeat(fmt.Sprintf("%s\n@%s\n", line, path), targets)); err != nil {
 			t.Fatal(err)
@@ -31,7 +35,9 @@ func TestTargetsShareOneCopyOfABody(t *testing.T) {
 		if err := json.Unmarshal(sent, &atAgent); err != nil || len(atAgent.Targets) != targets || !bytes.Equal(atAgent.Targets[targets-1].Body, body) {
 			t.Fatalf("%s: the agent's targets lack the body (%v)", line, err)
 		}
-		newClient(t, atAgent)
+		if _, err := load.New(atAgent); err != nil {
+			t.Fatal(err)
+		}
 		runtime.ReadMemStats(&after)
 		if copies := (after.TotalAlloc - before.TotalAlloc) / uint64(len(body)); copies > targets/5 {
 			t.Errorf("%s: %d targets allocated %d times their body", line, targets, copies)

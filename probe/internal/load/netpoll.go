@@ -11,21 +11,21 @@ import (
 // that, a busy process would start ever more requests, each on a new connection, while answers lay
 // unread until they timed out. A byte through a pipe takes its turn with those answers, so
 // that overload shows as send lag, which is reported.
-type turnstile struct {
-	in     *os.File
-	passed chan struct{}
+type netpollBarrier struct {
+	in   *os.File
+	done chan struct{}
 }
 
-func newTurnstile() *turnstile {
+func newNetpollBarrier() *netpollBarrier {
 	out, in, err := os.Pipe()
 	if err != nil {
-		return &turnstile{} // with no descriptor to spare, no request will be sent either
+		return &netpollBarrier{} // with no descriptor to spare, no request will be sent either
 	}
-	t := &turnstile{in: in, passed: make(chan struct{}, 1)}
+	t := &netpollBarrier{in: in, done: make(chan struct{}, 1)}
 	go func() {
-		defer close(t.passed)
+		defer close(t.done)
 		defer func() { _ = out.Close() }()
-		for one := make([]byte, 1); ; t.passed <- struct{}{} {
+		for one := make([]byte, 1); ; t.done <- struct{}{} {
 			if _, err := out.Read(one); err != nil {
 				return
 			}
@@ -34,12 +34,12 @@ func newTurnstile() *turnstile {
 	return t
 }
 
-func (t *turnstile) pass() {
+func (t *netpollBarrier) wait() {
 	runtime.Gosched()
 	// A nil file's methods return errors.
 	if _, err := t.in.WriteString("."); err == nil {
-		<-t.passed
+		<-t.done
 	}
 }
 
-func (t *turnstile) close() { _ = t.in.Close() }
+func (t *netpollBarrier) close() { _ = t.in.Close() }

@@ -1,0 +1,134 @@
+package load
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/rollprobe/rollprobe/probe/internal/redact"
+	"github.com/rollprobe/rollprobe/probe/recording"
+)
+
+const (
+	// seqHeader carries each request's number, under the name that vegeta gives it.
+	seqHeader      = "X-Vegeta-Seq"
+	maxHeaderBytes = 1 << 20
+)
+
+type response struct {
+	status int
+	// pod and software are what the server calls itself.
+	pod, software string
+	fingerprint
+	// closing is set when the server will not take another request on this connection.
+	closing bool
+	// detail explains an unexpected status, where the protocol has more to say.
+	detail string
+}
+
+func (a *response) noteIdentity(name, value []byte, podHeader string) {
+	if a.addName(name); a.location == "" && equalFold(name, "Location") {
+		a.location = truncate(string(value))
+	}
+	if a.pod == "" && equalFold(name, podHeader) {
+		a.pod = truncate(string(value))
+	}
+	if a.software == "" && equalFold(name, "X-Powered-By") {
+		a.software = truncate(string(value))
+	}
+}
+
+// checkResponse applies --expect-status and --expect-body to a whole response.
+func (c *Client) checkResponse(r *recording.Request, got *response, body *bodySearch, seq string) error {
+	switch {
+	case !c.config.expects(got.status):
+		return badStatus(got.status, got.detail)
+	case body.lacksText():
+		return errBodyLacksText
+	case seq != "":
+		c.compareFingerprint(r, got.fingerprint)
+	}
+	return nil
+}
+
+// bodySearch counts a body and looks for a text in it, in bounded memory.
+type bodySearch struct {
+	want  []byte
+	tail  []byte
+	found bool
+	size  uint64
+}
+
+func (s *bodySearch) Write(p []byte) (int, error) {
+	s.size += uint64(len(p))
+	if !s.found && len(s.want) > 0 {
+		s.tail = append(s.tail, p...)
+		s.found = bytes.Contains(s.tail, s.want)
+		s.tail = append(s.tail[:0], s.tail[max(0, len(s.tail)-len(s.want)):]...)
+	}
+	return len(p), nil
+}
+
+func (s *bodySearch) lacksText() bool { return len(s.want) > 0 && !s.found }
+
+var copyBuffers = sync.Pool{New: func() any { return new([8 << 10]byte) }}
+
+func copyBody(to io.Writer, from io.Reader) error {
+	buffer := copyBuffers.Get().(*[8 << 10]byte)
+	defer copyBuffers.Put(buffer)
+	// io.Copy would use bufio's WriteTo, which drops the difference between an end and a cut.
+	for {
+		n, err := from.Read(buffer[:])
+		if _, err := to.Write(buffer[:n]); err != nil {
+			return err
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// fingerprint is what tells one server's good answer from another's, such as a proxy's fallback page.
+type fingerprint struct {
+	// names has a bit for each header name, so that their order and number do not matter.
+	names    uint64
+	location string
+}
+
+func (f *fingerprint) addName(name []byte) {
+	// These depend on the lane or on the client, not on who answers.
+	for _, passing := range [...]string{"Connection", "Keep-Alive", "Content-Length", "Transfer-Encoding", "Set-Cookie"} {
+		if equalFold(name, passing) {
+			return
+		}
+	}
+	var hash uint64
+	for _, letter := range name {
+		hash = 31*hash + uint64(letter|0x20)
+	}
+	f.names |= 1 << (hash % 61)
+}
+
+// compareFingerprint marks a good answer that is unlike its target's first, and reports where the first redirect leads.
+func (c *Client) compareFingerprint(r *recording.Request, form fingerprint) {
+	const seen = 1 << 63
+	first := &c.firstHeaders[r.Target]
+	if first.Load() == 0 {
+		first.CompareAndSwap(0, form.names|seen)
+	}
+	if first.Load() != form.names|seen {
+		r.Detail = recording.OtherHeaders
+	}
+	if r.Status/100 != 3 || form.location == "" || c.Facts == nil || c.redirected.Swap(true) {
+		return
+	}
+	base, _ := url.Parse(c.config.Targets[r.Target].URL) // New has parsed it
+	if leadsTo, err := base.Parse(form.location); err == nil {
+		c.Facts(recording.Fact{At: time.Since(c.Epoch), Sender: &recording.Sender{Index: r.Source, Redirect: redact.URL(leadsTo.String())}})
+	}
+}

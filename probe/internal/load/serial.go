@@ -1,0 +1,111 @@
+package load
+
+import (
+	"cmp"
+	"io"
+	"strconv"
+	"time"
+
+	vegeta "github.com/tsenart/vegeta/v12/lib"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
+)
+
+// serialTransport is for protocols that send one request at a time on a connection, such as HTTP/1.1.
+type serialTransport struct {
+	*connPool
+	client   *Client
+	origin   *origin
+	bodySize uint64
+	exchange exchange
+}
+
+// An exchange sends one request on c and reads the whole response, copying its body to body.
+// With an empty seq the request is not part of the load. With keep, c is to be used again.
+type exchange func(c *conn, seq string, keep bool, body io.Writer) (response, error)
+
+// newSerialTransport shares one pool among the origin's targets. The pool keeps persistent connections open.
+func newSerialTransport(c *Client, o *origin, target vegeta.Target, persistent int, exchange exchange) transport {
+	pool := sharedPool(o, func() *connPool { return &connPool{policy: reusePolicy{want: persistent}} })
+	return &serialTransport{connPool: pool, client: c, origin: o, bodySize: uint64(len(target.Body)), exchange: exchange}
+}
+
+// send reports r before it closes the connection, as closing may wait for the server.
+func (t *serialTransport) send(r recording.Request, report func(recording.Request)) {
+	start, deadline := t.client.begin(&r)
+	pooled := r.Lane == recording.ReuseLane
+
+	var cn *conn
+	var err error
+	if pooled {
+		cn = t.take()
+	}
+	if cn == nil {
+		if cn, err = t.client.dial(t.origin, start, deadline); err == nil && pooled {
+			t.add(cn)
+		}
+	}
+	keep, complete := pooled && t.keeps(cn, start), false
+	if err != nil {
+		classify(&r, err)
+	} else {
+		var closing bool
+		complete, closing = t.roundTrip(&r, cn, strconv.FormatUint(r.Seq, 10), keep, deadline)
+		keep = keep && complete && !closing
+	}
+	r.End = max(r.Start, time.Since(t.client.Epoch))
+	t.client.identify(&r, cn)
+	report(r)
+
+	switch {
+	case err != nil:
+		return
+	case keep:
+		t.put(cn)
+		return
+	case pooled:
+		t.remove(cn)
+	}
+	if complete {
+		cn.finish()
+	} else {
+		cn.abort()
+	}
+}
+
+func (t *serialTransport) check(r *recording.Request, cn *conn, deadline time.Time) {
+	t.roundTrip(r, cn, "", false, deadline)
+}
+
+// roundTrip sends r on an open connection and records the outcome. It reports whether a whole
+// response came, and whether the server will close the connection.
+func (t *serialTransport) roundTrip(r *recording.Request, cn *conn, seq string, keep bool, deadline time.Time) (complete, closing bool) {
+	r.Stage, r.BytesOut = recording.Waiting, t.bodySize
+	if r.Reused = cn.requests > 0; r.Reused {
+		r.ConnectionAge = time.Since(cn.opened)
+	}
+	cn.requests++
+	err := cn.tcp.SetDeadline(deadline)
+	if err == nil && !r.Reused {
+		err = cn.handshake(t.origin.tls)
+	}
+	if err != nil {
+		classify(r, err)
+		return false, true
+	}
+
+	cn.body = bodySearch{want: t.client.wantBody}
+	got, err := t.exchange(cn, seq, keep, &cn.body)
+	r.Status, r.BytesIn, r.Pod = got.status, cn.body.size, got.pod
+	t.client.noteSoftware(got.software)
+	if err != nil {
+		if cn.received > 0 {
+			r.Stage = recording.Reading
+		}
+		classify(r, cmp.Or(connError(cn.readErr, cn.writeErr), err))
+		return false, true
+	}
+	r.Stage = recording.Answered
+	recordError(r, t.client.checkResponse(r, &got, &cn.body, seq))
+	return true, got.closing || cn.writeErr != nil
+}
