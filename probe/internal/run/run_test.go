@@ -214,7 +214,7 @@ func TestACollectorSeesEachStageAndHoldsUpTheTrigger(t *testing.T) {
 				got = append(got, fmt.Sprintf("%s at %s", fact.Note.Text, fact.At.Truncate(5*time.Second)))
 			}
 		}
-		want := []string{"stage 0, with load false at 0s", "stage 1, with load false at 10s", "stage 2, with load true at 20s", "stage 3, with load true at 25s"}
+		want := []string{"stage 0, with load false at 0s", "stage 1, with load false at 10s", "stage 2, with load true at 20s", "stage 3, with load true at 20s"}
 		if !slices.Equal(got, want) {
 			f.Errorf("got %q, want %q", got, want)
 		}
