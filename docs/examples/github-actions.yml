@@ -1,4 +1,5 @@
 # Gates a pull request on the scenarios in rollouts/, run on a staging cluster.
+# The variable ROLLPROBE_GIT_URL is where your copy of rollprobe's repository is.
 name: rollouts
 on: pull_request
 permissions:
@@ -13,8 +14,12 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version: stable
-      - run: go install github.com/rollprobe/rollprobe/cmd/rollprobe@latest
+      - name: Build rollprobe
+        run: |
+          git clone --depth 1 "$ROLLPROBE_GIT_URL" "$RUNNER_TEMP/rollprobe"
+          go -C "$RUNNER_TEMP/rollprobe" install ./cmd/rollprobe
         env:
+          ROLLPROBE_GIT_URL: ${{ vars.ROLLPROBE_GIT_URL }}
           CGO_ENABLED: "0"
       - name: Roll under load
         env:
