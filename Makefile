@@ -6,7 +6,7 @@ CLUSTER_TESTS := ./scenarios/internal/clustertest
 BROWSER_TESTS = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/chromedp/ { print $$1 }')
 SCRIPTS = $(shell grep -rlE '^\#!.*bash|^\# shellcheck shell' .ci scenarios)
 
-.PHONY: build demo demo-kind test lint accuracy bench soak recordings dist image clean
+.PHONY: build demo demo-kind test test-full lint accuracy bench soak recordings dist image clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/rollprobe ./cmd/rollprobe
@@ -21,13 +21,17 @@ test:
 	$(LAB)/install test
 	go test -short -race ./...
 	go test -count=1 -tags nginx $(BROWSER_TESTS) ./probe/internal/load
-	go test -count=1 -timeout 60m $(CLUSTER_TESTS)
+	go test -count=1 -timeout 60m -tags "$(CLUSTER_TAGS)" $(CLUSTER_TESTS)
+
+# Adds the whole catalog, and each variant of the cluster tests.
+test-full: CLUSTER_TAGS := full
+test-full: test
 
 lint:
 	$(LAB)/install lint
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
-	go vet -tags accuracy,nginx,soak ./...
-	golangci-lint run --build-tags accuracy,nginx,soak ./...
+	go vet -tags accuracy,full,nginx,soak ./...
+	golangci-lint run --build-tags accuracy,full,nginx,soak ./...
 	shellcheck -x $(SCRIPTS)
 	actionlint docs/examples/github-actions.yml
 
@@ -44,7 +48,7 @@ soak:
 
 # Records the catalog again for the fast tests of the analysis.
 recordings:
-	go test -count=1 -timeout 30m -v -run TestCatalog $(CLUSTER_TESTS) -keep $(CURDIR)/report/testdata/catalog
+	go test -count=1 -timeout 30m -v -tags full -run TestCatalog $(CLUSTER_TESTS) -keep $(CURDIR)/report/testdata/catalog
 
 dist:
 	scenarios/release/dist dist

@@ -101,16 +101,16 @@ func TestAccuracy(t *testing.T) {
 
 // recordWithTruth makes a recording in which each request's Peer is the pod that it really went to.
 func recordWithTruth(t *testing.T, s *scenarios.Scenario, path string) {
-	at := stage(t, s)
+	at := deployScenario(t, s)
 	s.Record = path
 	if s.Service == "" || strings.HasPrefix(s.Service, filepath.Base(s.Workload)+":") {
-		play(t, s) // the prober's own connections are in its node's conntrack
+		runScenario(t, s) // the prober's own connections are in its node's conntrack
 		return
 	}
 	node := at.kubectl("get", "pods", "-l", "app="+s.Service, "-o", "jsonpath={.items[0].spec.nodeName}")
 	events := start(t, lab, "on", node, "conntrack", "-E", "-e", "NEW", "-o", "timestamp", "-b", "8000000", "-p", "tcp",
 		"--orig-dst", at.field("svc/"+filepath.Base(s.Workload), ".spec.clusterIP"))
-	play(t, s)
+	runScenario(t, s)
 
 	rec := open(t, path)
 	peers := matchProxyConnections(t, rec, events.stdout.String())

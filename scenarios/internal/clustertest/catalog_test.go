@@ -4,6 +4,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -23,8 +24,8 @@ func catalog(t *testing.T) []*scenarios.Scenario {
 	return all
 }
 
-// stage deploys a scenario's manifests, and unlike a suite does not wait for their removal.
-func stage(t *testing.T, s *scenarios.Scenario) site {
+// deployScenario deploys a scenario's manifests, and unlike a suite does not wait for their removal.
+func deployScenario(t *testing.T, s *scenarios.Scenario) site {
 	t.Helper()
 	cluster, remove, err := s.Setup.Deploy(t.Context(), probe.Cluster{}, s.Options)
 	if err != nil {
@@ -32,13 +33,13 @@ func stage(t *testing.T, s *scenarios.Scenario) site {
 	}
 	t.Cleanup(func() { go func() { _ = remove() }() })
 	s.Setup, s.Namespace, s.From = probe.Setup{}, cluster.Namespace, "local"
-	staged := site{t, cluster.Namespace}
-	staged.awaitRoutes()
-	return staged
+	deployed := site{t, cluster.Namespace}
+	deployed.awaitRoutes()
+	return deployed
 }
 
-// play runs a staged scenario through the library, and checks that it did as it expects.
-func play(t *testing.T, s *scenarios.Scenario) {
+// runScenario runs a deployed scenario through the library, and checks that it did as it expects.
+func runScenario(t *testing.T, s *scenarios.Scenario) {
 	t.Helper()
 	suite, err := new(scenarios.Runner).Run(t.Context(), []*scenarios.Scenario{s})
 	if err != nil {
@@ -53,16 +54,25 @@ func play(t *testing.T, s *scenarios.Scenario) {
 
 func TestCatalog(t *testing.T) {
 	t.Parallel()
-	for _, s := range catalog(t) {
+	all := catalog(t)
+	if !full {
+		// The other causes are tested on their stored recordings.
+		sample := []string{"keepalive-cut-grpc broken", "keepalive-cut-h2c broken", "keepalive-cut-websocket broken", "stall progress-deadline"}
+		all = slices.DeleteFunc(all, func(s *scenarios.Scenario) bool { return !slices.Contains(sample, s.Name) })
+		if len(all) != len(sample) {
+			t.Fatalf("the catalog has %d of %q", len(all), sample)
+		}
+	}
+	for _, s := range all {
 		t.Run(s.Name, func(t *testing.T) {
 			t.Parallel()
-			stage(t, s)
+			deployScenario(t, s)
 			if *keep != "" && !strings.HasSuffix(s.Name, "fixed") {
 				s.Record = *keep + string(os.PathSeparator)
 			}
 			// Most users may not read conntrack, so the diagnosis must hold without it.
 			s.NoConntrack = true
-			play(t, s)
+			runScenario(t, s)
 		})
 	}
 }

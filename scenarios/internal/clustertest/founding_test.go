@@ -35,7 +35,7 @@ func TestFoundingCase(t *testing.T) {
 			fix, _ := json.Marshal(r.Findings[0].Patch)
 			deploy(t, "deploy/php", string(fix), "php-fpm", "nginx-front").run(way.flags...).passes(8)
 		})
-		t.Run(way.name+" with maxUnavailable 0", func(t *testing.T) {
+		runIfFull(t, way.name+" with maxUnavailable 0", func(t *testing.T) {
 			t.Parallel()
 			s := deploy(t, "deploy/php", "{spec: {strategy: {rollingUpdate: {maxUnavailable: 0}}}}", "php-fpm", "nginx-front")
 			wantTiedToStoppingPods(t, s.run(way.flags...).failsFor("endpoint-race"), way.failure)

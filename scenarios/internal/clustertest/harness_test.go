@@ -191,14 +191,14 @@ func start(t *testing.T, command ...string) *process {
 	t.Cleanup(func() {
 		cancel()
 		if <-p.ended; t.Failed() {
-			t.Logf("%s\n%s\n%s", strings.Join(command, " "), &p.stderr, gist(p.stdout.String()))
+			t.Logf("%s\n%s\n%s", strings.Join(command, " "), &p.stderr, failureSummary(p.stdout.String()))
 		}
 	})
 	return p
 }
 
-// gist is the part of an output that tells why a test failed.
-func gist(output string) string {
+// failureSummary is the part of an output that tells why a test failed.
+func failureSummary(output string) string {
 	var r report.Report
 	if json.Unmarshal([]byte(output), &r) != nil || r.Requests.Sent == 0 {
 		return output[:min(len(output), 6000)]

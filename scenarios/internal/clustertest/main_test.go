@@ -2,6 +2,8 @@
 //
 // TestMain starts a lab and runs the tests again on its first node's network. With LAB_DIR set to
 // a lab that is up, it uses that one. With -short it does nothing.
+//
+// Each capability has one test that always runs. The build tag "full" adds its variants and the whole catalog.
 package clustertest
 
 import (
@@ -24,6 +26,16 @@ var (
 	lab     = filepath.Join(root, "scenarios/lab/lab")
 	binary  = os.Getenv(binaryVariable)
 )
+
+// full is set by the build tag of that name.
+var full bool
+
+// runIfFull adds a subtest that is a variant of another.
+func runIfFull(t *testing.T, name string, test func(*testing.T)) {
+	if full {
+		t.Run(name, test)
+	}
+}
 
 func TestMain(m *testing.M) {
 	flag.Parse()

@@ -83,6 +83,9 @@ func TestHelmCanStillChangeWhatRollprobeHasWritten(t *testing.T) {
 			s.run(append(quick, "--set-image", "web="+missingImage, "--stall-timeout", "1s", "--rollback-on-failure")...).gives(report.RolloutFailed)
 		},
 	} {
+		if !full && name != "--patch" {
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := goServer(t, oneReplica)

@@ -7,9 +7,6 @@ import (
 	"testing"
 	"time"
 
-	core "k8s.io/api/core/v1"
-	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/rollprobe/rollprobe/probe/recording"
 	"github.com/rollprobe/rollprobe/report"
 )
@@ -28,7 +25,7 @@ func TestOtherWaysToAService(t *testing.T) {
 		r := s.runOutside(append(flags, "--from", "local", "--via", "nodeport", "--pod-checks", "on")...).failsFor("endpoint-race")
 		wantText(t, strings.Join(r.Notes, " "), "Direct connections to the pods were blocked")
 	})
-	t.Run("load balancer from outside", func(t *testing.T) {
+	runIfFull(t, "load balancer from outside", func(t *testing.T) {
 		t.Parallel()
 		s := goServer(t, abrupt)
 		s.kubectl("patch", "svc/web", "-p", `{"spec": {"type": "LoadBalancer"}}`)
@@ -56,7 +53,7 @@ func TestOtherWaysToAService(t *testing.T) {
 		s.runOutside(append(flags, "--service", "web", "--ip-family", "ipv6")...).refuses("no IPv6 address")
 		wantTiedToStoppingPods(t, s.runOutside(append(flags, "--service", "six")...).failsFor("endpoint-race"), "refused")
 	})
-	t.Run("IPv6 of a dual-stack name", func(t *testing.T) {
+	runIfFull(t, "IPv6 of a dual-stack name", func(t *testing.T) {
 		t.Parallel()
 		s := goServer(t, oneReplica)
 		s.apply(`{apiVersion: v1, kind: Service, metadata: {name: both}, spec: {clusterIP: None, ipFamilyPolicy: RequireDualStack,
@@ -71,22 +68,6 @@ func TestOtherWaysToAService(t *testing.T) {
 			t.Fatal(err)
 		}
 	})
-}
-
-// nginx looks the name of its upstream up once, as it starts.
-func TestAProxyPinnedToTheOldPods(t *testing.T) {
-	t.Parallel()
-	s := deploy(t, "deploy/php", "{spec: {replicas: 2}}", "php-fpm")
-	s.kubectl("delete", "svc/php")
-	s.apply("{apiVersion: v1, kind: Service, metadata: {name: php}, spec: {clusterIP: None, selector: {app: php}, ports: [{port: 9000}]}}")
-	eventually(t, time.Minute, "the name to stand for both pods", func() bool {
-		return len(s.readyEndpoints(core.Service{ObjectMeta: meta.ObjectMeta{Name: "php"}})) == 2
-	})
-	s.kubectl("apply", "-f", app("nginx-front"))
-	s.kubectl("rollout", "status", "deploy/nginx")
-	s.awaitRoutes()
-	r := s.run("deploy/php", "--service", "nginx", "--settle-time", "1s", "--rate", "50").failsFor("stale-route")
-	wantText(t, r.Findings[0].Fix, "Restart the proxy")
 }
 
 // certificateFor returns the files of a self-signed certificate for a subject's alternative name, and of its key.

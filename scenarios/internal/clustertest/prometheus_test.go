@@ -68,7 +68,7 @@ func TestExporterUnderARealPrometheus(t *testing.T) {
 	p.await(`ALERTS{alertname="RollprobeRolloutOverBudget", alertstate="firing"}`)
 	bad, timeline := e.latest()
 	if bad.Verdict != report.Fail || bad.Findings[0].Cause != "keepalive-cut" || bad.Rollout.ReplacedPods != 3 {
-		t.Fatalf("want kept connections cut in 3 pods, got %s", gist(e.get(timeline+"report.json")))
+		t.Fatalf("want kept connections cut in 3 pods, got %s", failureSummary(e.get(timeline+"report.json")))
 	}
 	p.want(bad.Requests.Dropped, "sum(rollprobe_dropped_requests_total)")
 	p.want(bad.Requests.Dropped, "rollprobe_last_rollout_dropped_requests")
@@ -91,7 +91,7 @@ func TestExporterUnderARealPrometheus(t *testing.T) {
 	s.kubectl("rollout", "restart", "deploy/web")
 	p.await(`sum(rollprobe_rollouts_total) == 2`)
 	if clean, path := e.latest(); clean.Verdict != report.Pass || clean.Rollout.ReplacedPods != 3 {
-		t.Errorf("want a clean rollout of 3 pods, got %s", gist(e.get(path+"report.json")))
+		t.Errorf("want a clean rollout of 3 pods, got %s", failureSummary(e.get(path+"report.json")))
 	}
 	p.want(bad.Requests.Dropped, "sum(rollprobe_dropped_requests_total)")
 	p.want(0, "rollprobe_last_rollout_dropped_requests")

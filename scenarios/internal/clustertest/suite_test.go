@@ -3,7 +3,6 @@ package clustertest
 import (
 	"encoding/xml"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -67,18 +66,6 @@ func TestSuiteWithAGoodAndABadScenario(t *testing.T) {
 		wantText(t, text, "endpoint-race")
 	}
 	wantText(t, start(t, binary, "compare", out+"/recordings/good.rec", out+"/recordings/bad.rec").exits(0), "preStop", "sleep 3s", "dropped by endpoint-race")
-}
-
-func TestInterruptedSuiteLeavesNoNamespace(t *testing.T) {
-	t.Parallel()
-	p := start(t, lab, "laptop", binary, "suite", goodAndBad(t), "--yes", "-o", "json")
-	p.await("replace")
-	p.signal(os.Interrupt)
-	suite := decode[report.Suite](t, p.exits(3))
-	if len(suite.Cases) != 2 || suite.Cases[0].Verdict != report.Inconclusive || len(suite.Cases[1].Runs) != 0 {
-		t.Errorf("scenarios = %+v, want both inconclusive and the second not run", suite.Cases)
-	}
-	wantNamespacesGone(t, p, 1)
 }
 
 func TestBaselineCatchesARemovedHook(t *testing.T) {

@@ -40,7 +40,7 @@ func TestTriggers(t *testing.T) {
 			t.Errorf("trigger = %q, want exec helm with no argument anywhere", r.Workload.Trigger)
 		}
 	})
-	t.Run("that roll nothing", func(t *testing.T) {
+	runIfFull(t, "that roll nothing", func(t *testing.T) {
 		t.Parallel()
 		s := goServer(t, oneReplica)
 		for _, c := range []struct{ reason, flag, value string }{

@@ -1,3 +1,5 @@
+//go:build full
+
 package clustertest
 
 import (
@@ -8,8 +10,6 @@ import (
 
 	"github.com/rollprobe/rollprobe/report"
 )
-
-// The tests that disturb the whole lab are not parallel, so they run alone.
 
 func TestSurvivesCutWatchesAndAnAPIServerRestart(t *testing.T) {
 	s := deploy(t, "deploy/web", "{spec: {minReadySeconds: 0}}", "min-ready")

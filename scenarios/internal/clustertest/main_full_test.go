@@ -1,0 +1,5 @@
+//go:build full
+
+package clustertest
+
+func init() { full = true }
