@@ -37,7 +37,7 @@ accuracy:
 # BENCH chooses some of the measures.
 bench: build
 	$(LAB)/install bench
-	go run ./scenarios/internal/bench $(BENCH)
+	go run ./$(LAB)/bench $(BENCH)
 
 soak:
 	go test -count=1 -timeout 40m -v -tags soak -run TestSoak $(CLUSTER_TESTS)

@@ -1,4 +1,4 @@
-# The Go server of scenarios/internal/sample, behind ports that name their protocols.
+# The Go server of scenarios/lab/sample, behind ports that name their protocols.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: web}

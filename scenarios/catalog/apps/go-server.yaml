@@ -1,4 +1,4 @@
-# The Go server of scenarios/internal/sample, deployed so that it drops nothing.
+# The Go server of scenarios/lab/sample, deployed so that it drops nothing.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: web}
