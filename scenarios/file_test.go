@@ -11,6 +11,9 @@ import (
 	"unicode/utf16"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/rollprobe/rollprobe/scenarios/internal/disk"
+	"github.com/rollprobe/rollprobe/scenarios/internal/scenariofile"
 )
 
 const (
@@ -67,7 +70,7 @@ func saveFiles(t *testing.T, files ...string) string {
 	t.Helper()
 	dir := t.TempDir()
 	for i := 0; i < len(files); i += 2 {
-		if err := writeFile(filepath.Join(dir, files[i]), []byte(files[i+1])); err != nil {
+		if err := disk.Replace(filepath.Join(dir, files[i]), []byte(files[i+1])); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -174,7 +177,7 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		{bomb, "over 100000 values"},
 		{"x-loop: &loop [*loop]", "refers to itself"},
 		{"patch: " + strings.Repeat("[", 40) + strings.Repeat("]", 40), "over 32 levels"},
-		{strings.Repeat("#", maxFileSize), "over the limit of 1 MiB"},
+		{strings.Repeat("#", scenariofile.MaxFileSize), "over the limit of 1 MiB"},
 	} {
 		_, err := readText(t, bareScenario+test.text)
 		wantError(t, err, test.want)
@@ -185,7 +188,7 @@ func TestMistakesNameTheirCause(t *testing.T) {
 	wantError(t, err, "holds no scenario")
 }
 
-func TestFolderPassesOverOnlyWhatIsNoScenario(t *testing.T) {
+func TestFolderSkipsOnlyManifestsAndReferencedFiles(t *testing.T) {
 	t.Parallel()
 	dir := saveFiles(t,
 		"a.YML", bareScenario+"exec: helm upgrade web ./chart\n", "chart/values.yaml", "replicas: 2",

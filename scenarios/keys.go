@@ -1,26 +1,22 @@
 package scenarios
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/spf13/pflag"
-	"go.yaml.in/yaml/v3"
+
+	"github.com/rollprobe/rollprobe/scenarios/internal/disk"
+	"github.com/rollprobe/rollprobe/scenarios/internal/results"
+	"github.com/rollprobe/rollprobe/scenarios/internal/scenariofile"
 )
 
 var (
-	// commandLineOnly are flags that a file from someone else must not set.
-	commandLineOnly = []string{"yes", "dryRun", "output", "kubeconfig", "token", "server", "user", "as", "cluster"}
-	secretKeys      = []string{"header", "param", "body", "exec", "url", "patch", "setupPatch", "expectBody", "pushgateway"}
+	secretKeys = []string{"header", "param", "body", "exec", "url", "patch", "setupPatch", "expectBody", "pushgateway"}
 	// choiceKeys take one of a few words, which people write as FastCGI, NodePort or IPv6.
 	choiceKeys = []string{"protocol", "connections", "from", "via", "ipFamily", "podChecks", "witness"}
-	patchKeys  = []string{"patch", "setupPatch"}
 )
 
 // keys binds every key of a scenario file to s, under its flag's name.
@@ -38,131 +34,54 @@ func (s *Scenario) keys() *pflag.FlagSet {
 	return f
 }
 
-var hyphenated = regexp.MustCompile(`-.`)
+// Read returns the scenarios in files and folders, in order. It does not call Check on them.
+func Read(paths ...string) ([]*Scenario, error) { return ReadWith(Default(), paths...) }
 
-func camelCase(flag string) string {
-	return hyphenated.ReplaceAllStringFunc(flag, func(pair string) string { return strings.ToUpper(pair[1:]) })
-}
-
-func (r *fileReader) set(keys *pflag.FlagSet, e entry) error {
-	var flag *pflag.Flag
-	known := []string{"matrix"}
-	keys.VisitAll(func(candidate *pflag.Flag) {
-		if known = append(known, camelCase(candidate.Name)); camelCase(candidate.Name) == e.key.Value {
-			flag = candidate
-		}
-	})
-	switch {
-	case slices.Contains(commandLineOnly, e.key.Value):
-		return r.at(e.key, fmt.Errorf("%s cannot be set in a file: pass it on the command line", e.key.Value))
-	case flag == nil:
-		return r.at(e.key, fmt.Errorf("unknown key %q: did you mean %s?", e.key.Value, nearest(e.key.Value, known)))
-	}
-	texts, err := r.spell(flag, e)
-	for i := 0; i < len(texts) && err == nil; i++ {
-		if err = flag.Value.Set(texts[i]); err != nil {
-			err = fmt.Errorf("cannot be %q: %w", texts[i], err)
-		}
-	}
-	if err != nil {
-		return r.at(e.key, fmt.Errorf("%s %w", e.key.Value, err))
-	}
-	return nil
-}
-
-func nearest(key string, known []string) string {
-	squeeze := strings.NewReplacer("-", "", "_", "", " ", "")
-	key = strings.ToLower(squeeze.Replace(key[:min(len(key), 100)]))
-	distance := func(candidate string) int {
-		candidate = strings.ToLower(candidate)
-		edits := 2 * levenshtein.ComputeDistance(key, candidate)
-		// Swapped letters cost two edits, as much as some quite other word.
-		if slices.Equal(slices.Sorted(slices.Values([]byte(key))), slices.Sorted(slices.Values([]byte(candidate)))) {
-			return min(edits, 1)
-		}
-		return edits
-	}
-	return slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
-}
-
-// spell gives a value as it would be typed after the flag, once for each use of the flag.
-func (r *fileReader) spell(flag *pflag.Flag, e entry) ([]string, error) {
-	node, repeatable := e.value, flag.Value.Type() == "stringArray"
-	switch {
-	case isNull(node):
-		return nil, errors.New("has no value: give it one, or drop the key")
-	case node.Kind == yaml.ScalarNode && flag.Value.Type() == "bool":
-		return spellBool(node.Value)
-	case node.Kind == yaml.ScalarNode && slices.Contains(choiceKeys, e.key.Value):
-		return []string{strings.ToLower(strings.TrimSpace(node.Value))}, nil
-	case node.Kind == yaml.ScalarNode:
-		return []string{node.Value}, nil
-	case slices.Contains(patchKeys, e.key.Value):
-		var patch any
-		keepText(node)
-		if err := node.Decode(&patch); err != nil {
-			return nil, fmt.Errorf("cannot be read: %w", err)
-		}
-		text, err := json.Marshal(patch)
-		return []string{string(text)}, err
-	case node.Kind == yaml.MappingNode && repeatable && flag.Name != "manifests":
-		return r.spellPairs(flag, node)
-	case node.Kind == yaml.MappingNode, !repeatable && flag.Name != "expect-status":
-		return nil, errors.New("takes one value: put several under matrix, or quote the text")
-	}
-
-	var texts []string
-	for _, item := range node.Content {
-		more, err := r.spell(flag, entry{e.key, followed(item)})
+// ReadWith is Read with other defaults, whose lists and limits on drops must be empty.
+func ReadWith(defaults Scenario, paths ...string) ([]*Scenario, error) {
+	bound := map[*pflag.FlagSet]*Scenario{}
+	reader := scenariofile.Reader{ChoiceKeys: choiceKeys, SecretKeys: secretKeys, New: func() scenariofile.Scenario {
+		s := new(defaults)
+		keys := s.keys()
+		bound[keys] = s
+		return scenariofile.Scenario{Keys: keys, Dir: s.Dir}
+	}}
+	var all []*Scenario
+	for _, path := range paths {
+		found, err := reader.Read(path)
 		if err != nil {
 			return nil, err
 		}
-		texts = append(texts, more...)
-	}
-	if !repeatable {
-		return []string{strings.Join(texts, ",")}, nil
-	}
-	return texts, nil
-}
-
-// keepText leaves dates and keys as they were typed. JSON has no other form for either.
-func keepText(node *yaml.Node) {
-	for i, child := range followed(node).Content {
-		isKey := followed(node).Kind == yaml.MappingNode && i%2 == 0 && child.Tag != "!!merge"
-		if child = followed(child); child.Kind == yaml.ScalarNode && (isKey || child.Tag == "!!timestamp") {
-			child.Tag = "!!str"
+		for _, read := range found {
+			s := bound[read.Keys]
+			s.Dir, s.Source = read.Dir, read.Source
+			all = append(all, s)
 		}
-		keepText(child)
 	}
+	if err := checkDistinct(all); err != nil {
+		return nil, err
+	}
+	return all, nil
 }
 
-func (r *fileReader) spellPairs(flag *pflag.Flag, mapping *yaml.Node) ([]string, error) {
-	entries, err := r.entries(mapping)
-	if err != nil {
-		return nil, fmt.Errorf("cannot be read: %w", err)
-	}
-	separator := "="
-	if flag.Name == "header" {
-		separator = ": "
-	}
-	var texts []string
-	for _, e := range entries {
-		if e.value.Kind != yaml.ScalarNode || isNull(e.value) {
-			return nil, fmt.Errorf("needs one value for %s: write it after the colon", e.key.Value)
+// checkDistinct fails if one scenario's results would replace another's. Baselines and recordings are found by name.
+func checkDistinct(all []*Scenario) error {
+	sources, writers := map[string]string{}, map[string]string{}
+	for _, s := range all {
+		key := strings.ToLower(results.FileName(s.title()))
+		if other, taken := sources[key]; taken {
+			return fmt.Errorf("%s: the name %q is too similar to that of the scenario at %s: give each its own name", s.Source, s.Name, other)
 		}
-		texts = append(texts, e.key.Value+separator+e.value.Value)
+		sources[key] = s.Source
+		for _, out := range results.Files(s.Outputs, s.Dir) {
+			path := disk.Abs(out.Path)
+			if other, taken := writers[path]; taken && other != s.Name {
+				return fmt.Errorf("%s: %s is written by %q too: pass --%s to get one file for the whole suite", s.Source, out.Path, other, out.Flag)
+			}
+			writers[path] = s.Name
+		}
 	}
-	return texts, nil
-}
-
-func spellBool(text string) ([]string, error) {
-	switch strings.ToLower(strings.TrimSpace(text)) {
-	case "true", "yes", "on", "1":
-		return []string{"true"}, nil
-	case "false", "no", "off", "0":
-		return []string{"false"}, nil
-	}
-	return nil, fmt.Errorf("cannot be %q: write true or false", text)
+	return nil
 }
 
 // Override sets a flag from the command line on a scenario from a file. A path is taken from the working folder.
@@ -183,7 +102,7 @@ func (s *Scenario) Override(flag *pflag.Flag) error {
 		if err != nil {
 			return err
 		}
-		value = strings.TrimSuffix(value, path) + resolve(here, path)
+		value = strings.TrimSuffix(value, path) + disk.Resolve(here, path)
 	}
 	return own.Value.Set(value)
 }
@@ -207,7 +126,7 @@ func NamedFile(flag *pflag.Flag) (path string, names bool) {
 func (s *Scenario) Settings() map[string]any {
 	settings, defaults := map[string]any{}, new(Default()).keys()
 	s.keys().VisitAll(func(flag *pflag.Flag) {
-		key := camelCase(flag.Name)
+		key := scenariofile.Key(flag.Name)
 		switch value := flag.Value.String(); {
 		case value == defaults.Lookup(flag.Name).Value.String():
 		case slices.Contains(secretKeys, key):

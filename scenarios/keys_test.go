@@ -8,6 +8,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/spf13/pflag"
+
+	"github.com/rollprobe/rollprobe/scenarios/internal/disk"
 )
 
 func TestOverrideReplacesKeys(t *testing.T) {
@@ -16,7 +18,7 @@ func TestOverrideReplacesKeys(t *testing.T) {
 	want := *got
 	want.Rate, want.Headers, want.Insecure, want.Timeout = 0.5, []string{"B: 2,3", "C: 4"}, false, 90*time.Minute
 	want.Budget.MaxDroppedIn, want.Budget.MaxDroppedRatio = map[string]int{"replace": 1}, new(0.5)
-	want.Body, want.Patch, want.Record = "@"+absolute("body.txt"), "{a: b}", absolute("out")+"/"
+	want.Body, want.Patch, want.Record = "@"+disk.Abs("body.txt"), "{a: b}", disk.Abs("out")+"/"
 
 	flags := new(Default()).allFlags()
 	if err := flags.Parse([]string{

@@ -14,6 +14,8 @@ import (
 	"github.com/rollprobe/rollprobe/probe"
 	"github.com/rollprobe/rollprobe/probe/recording"
 	"github.com/rollprobe/rollprobe/report"
+	"github.com/rollprobe/rollprobe/scenarios/internal/disk"
+	"github.com/rollprobe/rollprobe/scenarios/internal/results"
 )
 
 const maxRepeat = 1000
@@ -36,10 +38,17 @@ type Scenario struct {
 	Source string
 }
 
+// Outputs names the files that results are written to. Its fields are JSON, JUnit, Markdown, HTML and MetricsFile,
+// and the URL Pushgateway. Its methods are Flags, Check, CheckRoom and Write.
+type Outputs = results.Outputs
+
+// ReadResults returns the runs stored at path: a recording, the JSON of a run or a suite, or a folder of those.
+func ReadResults(path string) ([]*report.Report, error) { return results.Read(path) }
+
 // Default returns a scenario with every flag's default.
 func Default() Scenario { return Scenario{Options: probe.DefaultOptions(), Repeat: 1} }
 
-// Check finds every mistake that shows without a cluster.
+// Check finds every mistake that can be found without a cluster.
 func (s *Scenario) Check() error {
 	switch {
 	case s.Workload == "":
@@ -58,7 +67,7 @@ func (s *Scenario) Check() error {
 	if err := s.Options.Check(); err != nil {
 		return err
 	}
-	if err := checkWritable(cmp.Or(resolve(s.Dir, s.Record), os.DevNull)); err != nil && !errors.Is(err, syscall.EISDIR) {
+	if err := disk.CheckWritable(cmp.Or(disk.Resolve(s.Dir, s.Record), os.DevNull)); err != nil && !errors.Is(err, syscall.EISDIR) {
 		return fmt.Errorf("--record cannot be written (%w): give it another path", err)
 	}
 	if _, err := s.baselineRuns(); err != nil {
@@ -70,8 +79,12 @@ func (s *Scenario) Check() error {
 	return s.Setup.Check(s.Options)
 }
 
-func (s *Scenario) checkRoom() error {
-	if err := checkRoom(cmp.Or(resolve(s.Dir, s.Record), os.DevNull)); err != nil {
+// checkWithRoom is Check, and also fails if a disk is too full for the results.
+func (s *Scenario) checkWithRoom() error {
+	if err := s.Check(); err != nil {
+		return err
+	}
+	if err := disk.CheckRoom(cmp.Or(disk.Resolve(s.Dir, s.Record), os.DevNull)); err != nil {
 		return fmt.Errorf("--record cannot be written (%w): free some space, or give it another path", err)
 	}
 	return s.Outputs.CheckRoom(s.Dir)
@@ -85,7 +98,34 @@ func (s *Scenario) Files() []string {
 		files = append(files, s.Body)
 	}
 	for i, file := range files {
-		files[i] = resolve(s.Dir, strings.TrimPrefix(file, "@"))
+		files[i] = disk.Resolve(s.Dir, strings.TrimPrefix(file, "@"))
 	}
 	return files
+}
+
+// baselineRuns returns the stored runs to compare this scenario with.
+func (s *Scenario) baselineRuns() ([]*report.Report, error) {
+	if s.Baseline == "" {
+		return nil, nil
+	}
+	stored, err := results.Read(disk.Resolve(s.Dir, s.Baseline))
+	if err != nil {
+		return nil, fmt.Errorf("--baseline: %w", err)
+	}
+	if runs := results.Baseline(stored, s.Name, s.Workload); len(runs) > 0 {
+		return runs, nil
+	}
+	return nil, fmt.Errorf("--baseline: %s holds no finished rollout of %s: store one with --json or --record", s.Baseline, s.title())
+}
+
+func (s *Scenario) title() string { return cmp.Or(s.Name, s.Workload) }
+
+// Cluster says where the scenario runs. ofContext is as [Runner.Cluster], and may be nil.
+func (s *Scenario) Cluster(ofContext func(context string) probe.Cluster) probe.Cluster {
+	cluster := probe.Cluster{Context: s.Context}
+	if ofContext != nil {
+		cluster = ofContext(s.Context)
+	}
+	cluster.Namespace = cmp.Or(cluster.Namespace, s.Namespace)
+	return cluster
 }

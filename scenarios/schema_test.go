@@ -21,6 +21,7 @@ import (
 	"github.com/rollprobe/rollprobe/probe"
 	"github.com/rollprobe/rollprobe/probe/recording"
 	"github.com/rollprobe/rollprobe/report"
+	"github.com/rollprobe/rollprobe/scenarios/internal/scenariofile"
 )
 
 const schemaPath = "../docs/scenario.schema.json"
@@ -29,16 +30,16 @@ var updateSchema = flag.Bool("update", false, "write docs/scenario.schema.json a
 
 type schemaNode = map[string]any
 
-// schemaOfKey gives the shapes that spell takes. What a text means is left to Check.
+// schemaOfKey gives the YAML types that the reader accepts for a key. Only Check validates the value itself.
 func schemaOfKey(f *pflag.Flag) schemaNode {
 	_, usage := pflag.UnquoteUsage(f)
-	key, node := camelCase(f.Name), schemaNode{"description": usage}
+	key, node := scenariofile.Key(f.Name), schemaNode{"description": usage}
 	switch kind := f.Value.Type(); {
 	case kind == "bool":
 		node["type"] = []string{"boolean", "string"}
 	case kind == "duration":
 		node["type"], node["pattern"] = "string", `^0$|[0-9].*[A-Za-z]`
-	case slices.Contains(patchKeys, key):
+	case slices.Contains(scenariofile.PatchKeys, key):
 		node["type"] = []string{"object", "array", "string"}
 	case key == "manifests":
 		node["type"], node["items"] = []string{"array", "string"}, schemaNode{"type": "string"}
@@ -51,7 +52,7 @@ func schemaOfKey(f *pflag.Flag) schemaNode {
 	case key == "expectStall":
 		node["enum"] = recording.StallReasons()
 	case slices.Contains(choiceKeys, key):
-		// Examples give completion, and leave other letter cases valid.
+		// Unlike an enum, examples give editors completion and still allow other letter cases.
 		node["type"], node["examples"] = "string", regexp.MustCompile(`, | or `).Split(regexp.MustCompile(`: ([^(]*\w)`).FindStringSubmatch(usage)[1], -1)
 	case kind == "string":
 		node["type"] = []string{"string", "number", "boolean"}
@@ -67,7 +68,7 @@ func schemaOfKey(f *pflag.Flag) schemaNode {
 func makeSchema() ([]byte, error) {
 	keys, axes := schemaNode{"$schema": schemaNode{"type": "string"}}, schemaNode{}
 	new(Default()).keys().VisitAll(func(f *pflag.Flag) {
-		key := camelCase(f.Name)
+		key := scenariofile.Key(f.Name)
 		keys[key] = schemaOfKey(f)
 		axes[key] = schemaNode{"type": "array", "minItems": 1, "items": schemaNode{"$ref": "#/definitions/scenario/properties/" + key}}
 	})
@@ -92,7 +93,7 @@ func makeSchema() ([]byte, error) {
 func TestSchemaIsCurrent(t *testing.T) {
 	want, err := makeSchema()
 	if err == nil && *updateSchema {
-		err = writeFile(schemaPath, want)
+		err = os.WriteFile(schemaPath, want, 0o666)
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -108,11 +109,11 @@ func validate(t *testing.T, schema *jsonschema.Schema, saved []byte) error {
 	if err := os.WriteFile(path, saved, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	text, err := probe.ReadText(path, maxFileSize)
+	text, err := probe.ReadText(path, scenariofile.MaxFileSize)
 	if err != nil {
 		t.Fatal(err)
 	}
-	for documents := yaml.NewDecoder(bytes.NewReader(asYAML(text))); ; {
+	for documents := yaml.NewDecoder(bytes.NewReader(scenariofile.AsYAML(text))); ; {
 		var document any
 		err := documents.Decode(&document)
 		if errors.Is(err, io.EOF) {

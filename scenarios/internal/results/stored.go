@@ -1,4 +1,4 @@
-package scenarios
+package results
 
 import (
 	"bytes"
@@ -16,18 +16,18 @@ import (
 
 const maxResults = 256 << 20
 
-// ReadResults returns the runs stored at path: a recording, the JSON of a run or a suite, or a folder of those.
-func ReadResults(path string) ([]*report.Report, error) {
+// Read returns the runs stored at path: a recording, the JSON of a run or a suite, or a folder of those.
+func Read(path string) ([]*report.Report, error) {
 	entries, notFolder := os.ReadDir(path)
 	if notFolder != nil {
-		return readResultFile(path)
+		return readFile(path)
 	}
 	var runs []*report.Report
 	for _, entry := range entries {
 		if !slices.Contains([]string{".rec", ".json"}, filepath.Ext(entry.Name())) {
 			continue
 		}
-		found, err := readResultFile(filepath.Join(path, entry.Name()))
+		found, err := readFile(filepath.Join(path, entry.Name()))
 		if err != nil {
 			return nil, err
 		}
@@ -44,16 +44,16 @@ func ReadResults(path string) ([]*report.Report, error) {
 	return runs, nil
 }
 
-func readResultFile(path string) ([]*report.Report, error) {
+func readFile(path string) ([]*report.Report, error) {
 	info, err := os.Stat(path)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, fmt.Errorf("%s does not exist: store results there with --record or --json", path)
 	}
-	// A pipe can be read only once, and only JSON can come through one.
+	// A pipe can be read only once, so only a regular file is tried as a recording first.
 	notRecording := fmt.Errorf("%s is not JSON: give a recording as a file", path)
 	if err == nil && info.Mode().IsRegular() {
 		var run *report.Report
-		if run, notRecording = analyzeFile(path); notRecording == nil {
+		if run, notRecording = Analyze(recording.Open(path)); notRecording == nil {
 			return []*report.Report{run}, nil
 		}
 	}
@@ -65,9 +65,9 @@ func readResultFile(path string) ([]*report.Report, error) {
 		return nil, notRecording
 	}
 	var runs []*report.Report
-	// >> leaves several results in one file.
+	// Appending with >> leaves several JSON values in one file.
 	for decoder := json.NewDecoder(bytes.NewReader(text)); decoder.More(); {
-		more, err := decodeResults(path, decoder)
+		more, err := decode(path, decoder)
 		if err != nil {
 			return nil, err
 		}
@@ -76,7 +76,7 @@ func readResultFile(path string) ([]*report.Report, error) {
 	return runs, nil
 }
 
-func decodeResults(path string, decoder *json.Decoder) ([]*report.Report, error) {
+func decode(path string, decoder *json.Decoder) ([]*report.Report, error) {
 	var stored struct {
 		report.Report
 		Cases []report.Case `json:"scenarios"`
@@ -98,8 +98,8 @@ func decodeResults(path string, decoder *json.Decoder) ([]*report.Report, error)
 	return runs, nil
 }
 
-func analyzeFile(path string) (*report.Report, error) {
-	rec, err := recording.Open(path)
+// Analyze takes the results of a call that opens a recording, and returns its report. It closes the recording.
+func Analyze(rec *recording.Recording, err error) (*report.Report, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -107,32 +107,21 @@ func analyzeFile(path string) (*report.Report, error) {
 	return report.Analyze(rec)
 }
 
-// baselineRuns returns the stored runs of this scenario that measured a whole rollout.
-func (s *Scenario) baselineRuns() ([]*report.Report, error) {
-	if s.Baseline == "" {
-		return nil, nil
-	}
-	stored, err := ReadResults(resolve(s.Dir, s.Baseline))
-	if err != nil {
-		return nil, fmt.Errorf("--baseline: %w", err)
-	}
-	runs := keep(s.ownRuns(stored), func(run *report.Report) bool { return run.Verdict == report.Pass || run.Verdict == report.Fail })
-	if len(runs) == 0 {
-		return nil, fmt.Errorf("--baseline: %s holds no finished rollout of %s: store one with --json or --record", s.Baseline, s.title())
-	}
-	return runs, nil
+// Baseline picks from stored the runs of one scenario that measured a whole rollout.
+func Baseline(stored []*report.Report, name, workload string) []*report.Report {
+	return keep(runsOf(stored, name, workload), func(run *report.Report) bool { return run.Verdict == report.Pass || run.Verdict == report.Fail })
 }
 
-// ownRuns goes by the scenario's name. A run from the command line has none, and goes by its workload.
-func (s *Scenario) ownRuns(stored []*report.Report) []*report.Report {
-	if named := keep(stored, func(run *report.Report) bool { return run.Name == s.Name }); s.Name != "" && len(named) > 0 {
+// runsOf matches runs by the scenario's name. A run from the command line has no name, and is matched by its workload.
+func runsOf(stored []*report.Report, name, workload string) []*report.Report {
+	if named := keep(stored, func(run *report.Report) bool { return run.Name == name }); name != "" && len(named) > 0 {
 		return named
 	}
 	same := keep(stored, func(run *report.Report) bool {
-		return run.Workload != nil && run.Workload.Name == filepath.Base(s.Workload)
+		return run.Workload != nil && run.Workload.Name == filepath.Base(workload)
 	})
-	if s.Name == "" && !slices.ContainsFunc(same, func(run *report.Report) bool { return run.Name != same[0].Name }) {
-		return same // they are all one scenario's
+	if name == "" && !slices.ContainsFunc(same, func(run *report.Report) bool { return run.Name != same[0].Name }) {
+		return same // they all come from one scenario
 	}
 	return keep(same, func(run *report.Report) bool { return run.Name == "" })
 }

@@ -1,10 +1,10 @@
-package scenarios
+package tuning
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"reflect"
 	"slices"
@@ -14,52 +14,38 @@ import (
 	"github.com/rollprobe/rollprobe/report"
 )
 
-// search decides what to try next. It knows of the cluster only through measure and patch.
-type search struct {
-	*Tuner
-	pod     recording.PodSpec
-	status  recording.Status
-	measure func(candidate) (*report.Report, error)
-	patch   func(probe.Settings) (map[string]any, error)
-	result  *report.Tuning
-
-	// outlast is the longest that a request was seen to need a pod after its deletion, in seconds.
-	outlast float64
-	edited  bool
-	// doubt is why a trial that passed may not have reached the pods.
-	doubt string
-}
-
-// run fills in the result, and returns the settings behind its patch.
-func (s *search) run(tries []candidate) (best candidate) {
-	if len(tries) > 0 {
-		best = s.compare(tries)
-	} else {
-		best = s.find()
+// search fills in the result, and returns the settings that its patch makes.
+func (s *Search) search(ctx context.Context) candidate {
+	strategy := s.find
+	if len(s.tries) > 0 {
+		strategy = s.compare
 	}
+	best := strategy(ctx)
 	if s.result.Verdict == report.Pass || s.result.Remaining != nil {
-		s.result.Patch, _ = s.patch(best.Settings) // it was made before, for its trial
+		s.result.Patch, _ = s.session.Patch(best.Settings) // this cannot fail, as the same patch was made for its trial
 	}
 	if s.result.Verdict == report.Pass && s.doubt != "" {
-		s.result.Summary += " That the load reached its pods is assumed, not shown. " + s.doubt
+		// NewCase appends the sentence that every report uses for assumed reach.
+		passed := &report.Report{Verdict: report.Pass, Summary: s.result.Summary, Reach: &report.Reach{State: "assumed"}}
+		s.result.Summary = report.NewCase("", []*report.Report{passed}, report.Expectation{}, nil).Summary + " " + s.doubt
 	}
 	return best
 }
 
-// find is the story of a tuning: mend, trim, add a margin, confirm, and start again if that fails.
-func (s *search) find() (c candidate) {
-	run := s.trial("measure", c)
+// find applies fixes until a trial is clean, trims the sleep, and confirms the result. If that fails, it goes back to fixing.
+func (s *Search) find(ctx context.Context) (c candidate) {
+	run := s.trial(ctx, "measure", c)
 	for run != nil {
 		if run.Verdict != report.Pass {
-			next, found := s.mend(c, run)
+			next, found := s.nextFix(c, run)
 			if !found {
 				return c
 			}
-			c, run = next, s.trial("fix", next)
+			c, run = next, s.trial(ctx, "fix", next)
 			continue
 		}
 		var goOn bool
-		if c, goOn = s.trim(c); !goOn {
+		if c, goOn = s.trim(ctx, c); !goOn {
 			return c
 		}
 		for clean := 0; run != nil && run.Verdict == report.Pass; clean++ {
@@ -70,7 +56,7 @@ func (s *search) find() (c candidate) {
 				}
 				return c
 			}
-			run = s.trial("confirm", c)
+			run = s.trial(ctx, "confirm", c)
 		}
 	}
 	return c
@@ -83,18 +69,18 @@ func inARow(count int) string {
 	return fmt.Sprintf("%d rollouts in a row dropped nothing", count)
 }
 
-func (s *search) conclude(verdict report.Verdict, format string, args ...any) {
+func (s *Search) conclude(verdict report.Verdict, format string, args ...any) {
 	s.result.Verdict, s.result.Summary = verdict, fmt.Sprintf(format, args...)
 }
 
-// trial returns nil, with the result concluded, when the tuning cannot go on.
-func (s *search) trial(purpose string, c candidate) *report.Report {
+// trial measures c. When the tuning cannot go on, it concludes the result and returns nil.
+func (s *Search) trial(ctx context.Context, purpose string, c candidate) *report.Report {
 	for repeated := false; ; repeated = true {
 		if len(s.result.Trials) == s.MaxTrials {
 			s.conclude(report.Inconclusive, "No settings were proven within %d trials: raise --max-trials.", s.MaxTrials)
 			return nil
 		}
-		run, err := s.measure(c)
+		run, err := s.measure(ctx, c)
 		if s.edited = errors.Is(err, probe.ErrEdited); s.edited {
 			s.conclude(report.Inconclusive, "Someone else changed %s, so the tuning stopped.", s.result.Workload)
 			return nil
@@ -107,11 +93,11 @@ func (s *search) trial(purpose string, c candidate) *report.Report {
 			return nil
 		}
 		s.result.Trials = append(s.result.Trials, run.Trial(purpose, c.describe()))
-		// Neither a busy prober nor what an earlier rollout left behind says anything of these settings.
+		// An overloaded prober, or an earlier rollout's NAT entries, say nothing about these settings: measure once more.
 		spoiled := run.Reason == recording.RateNotHeld ||
 			run.Verdict == report.Fail && len(run.Findings) == 1 && run.Findings[0].Cause == "stale-route"
 		switch {
-		case spoiled && !repeated && len(s.Try) == 0:
+		case spoiled && !repeated && len(s.tries) == 0:
 			continue
 		case run.Verdict != report.Pass && run.Verdict != report.Fail:
 			s.conclude(run.Verdict, "The tuning stopped at trial %d. %s", len(s.result.Trials), run.Summary)
@@ -127,15 +113,15 @@ func (s *search) trial(purpose string, c candidate) *report.Report {
 	}
 }
 
-// mend takes the fix of the largest finding that has one which may be made.
-func (s *search) mend(c candidate, run *report.Report) (next candidate, found bool) {
-	before, _ := s.patch(c.Settings)
+// nextFix adds to c the fix of the largest finding that has an allowed one. If there is none, it concludes the result.
+func (s *Search) nextFix(c candidate, run *report.Report) (next candidate, found bool) {
+	before, _ := s.session.Patch(c.Settings)
 	var obstacle error
 	for i, finding := range run.Findings {
 		next, err := s.withFix(c, finding)
 		var after map[string]any
 		if err == nil {
-			after, err = s.patch(next.Settings)
+			after, err = s.session.Patch(next.Settings)
 		}
 		if err == nil && !reflect.DeepEqual(before, after) {
 			return next, true
@@ -149,27 +135,25 @@ func (s *search) mend(c candidate, run *report.Report) (next candidate, found bo
 		return c, false
 	}
 	s.result.Remaining = &run.Findings[0]
-	if obstacle == nil {
-		obstacle = errors.New("no rollout setting mends that")
-	}
+	obstacle = cmp.Or(obstacle, errors.New("no rollout setting fixes that"))
 	s.conclude(report.Fail, "%d requests are still dropped, the most by %s, and %v.", run.Requests.Dropped, run.Findings[0].Cause, obstacle)
 	return c, false
 }
 
-// trim finds the shortest clean sleep, upwards from what the evidence rules out, and adds the margin.
-func (s *search) trim(c candidate) (trimmed candidate, goOn bool) {
-	server := s.pod.Server()
+// trim finds the shortest clean preStop sleep and adds the margin. It starts just above the longest that a request needed a pod.
+func (s *Search) trim(ctx context.Context, c candidate) (trimmed candidate, goOn bool) {
+	server := s.plan.Pod.Server()
 	clean, tuned := c.Sleeps[server.Name]
 	if !tuned || s.outlast == 0 {
 		return c, true
 	}
 	shortest := clean
 	for sleep := max(int(s.outlast), int(server.Sleep().Seconds())) + 1; sleep < clean; sleep = max(sleep, int(s.outlast)) + 1 {
-		// Trimming must leave enough trials for the proof.
+		// Leave enough trials to confirm the result.
 		if len(s.result.Trials)+1+s.Confirm > s.MaxTrials {
 			break
 		}
-		run := s.trial("trim", c.withSleepsMoved(sleep-clean))
+		run := s.trial(ctx, "trim", c.withSleepsMoved(sleep-clean))
 		if run == nil {
 			return c, false
 		}
@@ -184,20 +168,11 @@ func (s *search) trim(c candidate) (trimmed candidate, goOn bool) {
 	return c.withSleepsMoved(shortest + margin - clean), true
 }
 
-// withSleepsMoved keeps the containers in their order of stopping.
-func (c candidate) withSleepsMoved(by int) candidate {
-	c.Sleeps = maps.Clone(c.Sleeps)
-	for container := range c.Sleeps {
-		c.Sleeps[container] = max(1, c.Sleeps[container]+by)
-	}
-	return c
-}
-
-// compare measures each candidate once, and prefers the first that is clean.
-func (s *search) compare(tries []candidate) (best candidate) {
+// compare measures each combination of --try once, and returns the first that is clean.
+func (s *Search) compare(ctx context.Context) (best candidate) {
 	var clean []candidate
-	for _, c := range tries {
-		run := s.trial("try", c)
+	for _, c := range s.tries {
+		run := s.trial(ctx, "try", c)
 		if run == nil {
 			return best
 		}
@@ -206,16 +181,16 @@ func (s *search) compare(tries []candidate) (best candidate) {
 		}
 	}
 	if len(clean) == 0 {
-		s.conclude(report.Fail, "Each of the %d settings tried dropped requests.", len(tries))
+		s.conclude(report.Fail, "Each of the %d settings tried dropped requests.", len(s.tries))
 		return best
 	}
 	s.conclude(report.Pass, "%d of the %d settings tried dropped nothing, the first with %s. One clean rollout may be luck: "+
-		"confirm it with 'run --repeat'.", len(clean), len(tries), clean[0].describe())
+		"confirm it with 'run --repeat'.", len(clean), len(s.tries), clean[0].describe())
 	return clean[0]
 }
 
-func (s *search) allows(setting string) error {
-	if len(s.Settings) == 0 || slices.ContainsFunc(s.Settings, func(name string) bool { found, _ := settingNamed(name); return found == setting }) {
+func (s *Search) allows(setting string) error {
+	if len(s.Settings) == 0 || slices.Contains(s.Settings, setting) {
 		return nil
 	}
 	return fmt.Errorf("its fix changes %s, which --settings leaves out", setting)

@@ -1,4 +1,4 @@
-package scenarios
+package scenariofile
 
 import (
 	"bytes"
@@ -23,11 +23,11 @@ var (
 	unquotedFile = regexp.MustCompile(`(?:: +|- +|[\[,] *)(@[^\s,\]}]+)`)
 )
 
-// asYAML mends what editors and other programs write and the YAML parser misreads. It keeps the lines.
-func asYAML(text []byte) []byte {
+// AsYAML rewrites JSON escapes, tabs and no-break spaces that the YAML parser would misread. Line numbers stay the same.
+func AsYAML(text []byte) []byte {
 	switch {
 	case !utf8.Valid(text):
-		return text // the parser names the line
+		return text // the parser will report the line
 	case json.Valid(text):
 		// The parser lacks JSON's surrogate pairs and \/, and takes no tab before the first bracket.
 		return jsonString.ReplaceAllFunc(bytes.ReplaceAll(text, []byte("\t"), []byte(" ")), func(quoted []byte) []byte {

@@ -1,4 +1,4 @@
-package scenarios
+package results
 
 import (
 	"bytes"
@@ -14,7 +14,26 @@ import (
 	"github.com/rollprobe/rollprobe/report"
 )
 
-// storedRun is told from others by its second.
+// saveFiles takes names and contents in turn, and returns their folder.
+func saveFiles(t *testing.T, files ...string) string {
+	t.Helper()
+	dir := t.TempDir()
+	for i := 0; i < len(files); i += 2 {
+		if err := os.WriteFile(filepath.Join(dir, files[i]), []byte(files[i+1]), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
+func wantError(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got the error %v, want %q", err, want)
+	}
+}
+
+// storedRun makes a run that the tests identify by the second in which it started.
 func storedRun(second int64, name, workload string, verdict report.Verdict) *report.Report {
 	return &report.Report{Version: 1, Started: time.Unix(second, 0), Name: name, Verdict: verdict, Workload: &report.Workload{Name: workload}}
 }
@@ -38,7 +57,7 @@ func secondsOf(runs []*report.Report) (seconds []int64) {
 	return seconds
 }
 
-func TestReadResults(t *testing.T) {
+func TestRead(t *testing.T) {
 	t.Parallel()
 	var recorded bytes.Buffer
 	recording.NewWriter(&recorded, recording.Header{Started: time.Unix(1, 0), Load: recording.Load{Rate: 1}})
@@ -46,7 +65,7 @@ func TestReadResults(t *testing.T) {
 	dir := saveFiles(t, "a.rec", recorded.String(), "b.json", jsonOf(t, suiteOf(run(1), run(2))), "notes.txt", "hello",
 		"c.json", "\ufeff\r\n"+jsonOf(t, run(3).Alone())+jsonOf(t, run(4).Alone()))
 	for name, want := range map[string][]int64{"a.rec": {1}, "b.json": {1, 2}, "c.json": {3, 4}, ".": {1, 2, 3, 4}} {
-		runs, err := ReadResults(filepath.Join(dir, name))
+		runs, err := Read(filepath.Join(dir, name))
 		if diff := cmp.Diff(want, secondsOf(runs)); err != nil || diff != "" {
 			t.Errorf("%s: got the error %v (-want +got):\n%s", name, err, diff)
 		}
@@ -54,32 +73,11 @@ func TestReadResults(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"version": 2}`: "upgrade it", `{"kind": "Pod"}`: "not rollprobe's results", `{"version": 1,`: "cannot be read", "PASS": "not a rollprobe recording",
 	} {
-		_, err := ReadResults(saveFiles(t, "a.json", text))
+		_, err := Read(saveFiles(t, "a.json", text))
 		wantError(t, err, want)
 	}
-	_, err := ReadResults(t.TempDir())
+	_, err := Read(t.TempDir())
 	wantError(t, err, "holds no .rec or .json")
-}
-
-func TestBaselineTakesOnlyTheScenariosOwnFinishedRuns(t *testing.T) {
-	t.Parallel()
-	dir := saveFiles(t, "base.json", jsonOf(t, suiteOf(
-		storedRun(1, "slow", "web", report.Pass), storedRun(2, "slow", "web", report.Fail), storedRun(3, "slow", "web", report.Inconclusive),
-		storedRun(4, "", "web", report.Pass), storedRun(5, "api", "api", report.Pass), storedRun(6, "stalled", "web", report.RolloutFailed),
-		storedRun(7, "one", "db", report.Pass), storedRun(8, "two", "db", report.Pass))))
-	for _, test := range []struct {
-		name, workload string
-		want           []int64
-	}{
-		{"slow", "web", []int64{1, 2}}, {"", "web", []int64{4}}, {"new", "web", []int64{4}}, {"", "api", []int64{5}},
-		{"renamed", "api", nil}, {"stalled", "web", nil}, {"", "db", nil}, {"", "other", nil},
-	} {
-		s := Default()
-		s.Name, s.Workload, s.Dir, s.Baseline = test.name, "deploy/"+test.workload, dir, "base.json"
-		if runs, err := s.baselineRuns(); !cmp.Equal(test.want, secondsOf(runs)) || (err != nil) != (test.want == nil) {
-			t.Errorf("%+v: got %v, %v", test, secondsOf(runs), err)
-		}
-	}
 }
 
 func TestOutputUnderADanglingLinkIsRefused(t *testing.T) {

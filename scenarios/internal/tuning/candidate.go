@@ -1,4 +1,4 @@
-package scenarios
+package tuning
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/rollprobe/rollprobe/probe"
+	"github.com/rollprobe/rollprobe/probe/recording"
 	"github.com/rollprobe/rollprobe/report"
 )
 
@@ -24,29 +25,28 @@ const (
 	readiness      = "readiness"
 )
 
-var settingNames = []string{preStop, grace, maxSurge, maxUnavailable, minReady, readiness}
+// SettingNames lists them in the order in which they are shown.
+var SettingNames = []string{preStop, grace, maxSurge, maxUnavailable, minReady, readiness}
 
-// settingNamed also takes the names that the settings have in a manifest.
+// settingNamed also accepts the name that a setting has in a manifest, such as terminationGracePeriodSeconds.
 func settingNamed(name string) (string, error) {
 	squeezed := strings.ToLower(strings.ReplaceAll(strings.TrimSpace(name), "-", ""))
 	squeezed = strings.TrimPrefix(squeezed, "termination")
 	for _, ending := range []string{"seconds", "period", "probe", "sleep"} {
 		squeezed = strings.TrimSuffix(squeezed, ending)
 	}
-	for _, setting := range settingNames {
-		if strings.EqualFold(setting, squeezed) {
-			return setting, nil
-		}
+	if i := slices.IndexFunc(SettingNames, func(setting string) bool { return strings.EqualFold(setting, squeezed) }); i >= 0 {
+		return SettingNames[i], nil
 	}
-	return "", fmt.Errorf("cannot name %q: choose from %s", name, strings.Join(settingNames, ", "))
+	return "", fmt.Errorf("cannot name %q: choose from %s", name, strings.Join(SettingNames, ", "))
 }
 
 type object = map[string]any
 
-// candidate is settings to try.
+// candidate is a set of changes to try.
 type candidate struct {
 	probe.Settings
-	// values says what its patches set, by setting.
+	// values describes what the patches change, by setting.
 	values map[string]string
 }
 
@@ -61,7 +61,7 @@ func (c candidate) describe() string {
 		}
 		parts = append(parts, part)
 	}
-	for _, setting := range settingNames {
+	for _, setting := range SettingNames {
 		if value, set := c.values[setting]; set {
 			parts = append(parts, setting+" "+value)
 		}
@@ -71,22 +71,29 @@ func (c candidate) describe() string {
 
 func (c candidate) with(patch object, values map[string]string) candidate {
 	c.Patches = append(slices.Clone(c.Patches), patch)
-	merged := map[string]string{}
-	maps.Copy(merged, c.values)
-	maps.Copy(merged, values)
-	c.values = merged
+	c.values = maps.Collect(maps.All(c.values)) // unlike maps.Clone, this is never nil
+	maps.Copy(c.values, values)
+	return c
+}
+
+// withSleepsMoved moves every sleep by the same seconds, so that the containers still stop in the same order.
+func (c candidate) withSleepsMoved(by int) candidate {
+	c.Sleeps = maps.Clone(c.Sleeps)
+	for container := range c.Sleeps {
+		c.Sleeps[container] = max(1, c.Sleeps[container]+by)
+	}
 	return c
 }
 
 // withFix adds a finding's fix to c. With no fix to add, it returns c.
-func (s *search) withFix(c candidate, finding report.Finding) (candidate, error) {
+func (s *Search) withFix(c candidate, finding report.Finding) (candidate, error) {
 	if finding.Sleeps != nil {
 		sleeps := maps.Clone(finding.Sleeps)
 		for container, seconds := range c.Sleeps {
 			sleeps[container] = max(sleeps[container], seconds)
 		}
 		c.Sleeps = sleeps
-		if longest := slices.Max(slices.Collect(maps.Values(sleeps))); time.Duration(longest+probe.RoomAfterSleep)*time.Second > s.pod.Grace {
+		if longest := slices.Max(slices.Collect(maps.Values(sleeps))); time.Duration(longest+probe.RoomAfterSleep)*time.Second > s.plan.Pod.Grace {
 			return c, cmp.Or(s.allows(preStop), s.allows(grace))
 		}
 		return c, s.allows(preStop)
@@ -99,7 +106,7 @@ func (s *search) withFix(c candidate, finding report.Finding) (candidate, error)
 	switch {
 	case len(values) == 0:
 		return c, errors.New("its fix is not one that tuning may make")
-	case values[maxUnavailable] != "" && s.status.Strategy == "Recreate":
+	case values[maxUnavailable] != "" && s.plan.Status.Strategy == "Recreate":
 		return c, errors.New("tuning does not replace the Recreate strategy, as the application may need it")
 	}
 	for _, setting := range slices.Sorted(maps.Keys(values)) {
@@ -135,38 +142,38 @@ func readValues(patch any, into map[string]string) {
 	}
 }
 
-// choice is one combination of the values of --try, by setting.
-type choice map[string]string
+// combination has one value of --try for each setting.
+type combination map[string]string
 
-func parseTries(arguments []string, limit int) ([]choice, error) {
+func parseTries(arguments []string, limit int) ([]combination, error) {
 	if len(arguments) == 0 {
 		return nil, nil
 	}
-	choices := []choice{{}}
+	combinations := []combination{{}}
 	for _, argument := range arguments {
 		name, list, _ := strings.Cut(argument, "=")
 		setting, err := settingNamed(name)
 		switch {
 		case err != nil:
 			return nil, fmt.Errorf("--try %w", err)
-		case list == "" || choices[0][setting] != "":
+		case list == "" || combinations[0][setting] != "":
 			return nil, fmt.Errorf("--try needs each setting once, with its values: write %s=A,B", setting)
 		}
-		var grown []choice
-		for _, c := range choices {
+		var grown []combination
+		for _, c := range combinations {
 			for value := range strings.SplitSeq(list, ",") {
 				grown = append(grown, maps.Clone(c))
 				grown[len(grown)-1][setting] = strings.TrimSpace(value)
 			}
 		}
-		if choices = grown; len(choices) > limit {
+		if combinations = grown; len(combinations) > limit {
 			return nil, fmt.Errorf("--try makes over %d combinations: give fewer values, or raise --max-trials", limit)
 		}
 	}
-	return choices, nil
+	return combinations, nil
 }
 
-func (values choice) candidate(plan *probe.Plan) (c candidate, err error) {
+func (values combination) candidate(plan *probe.Plan, parseDuration func(string) (time.Duration, error)) (c candidate, err error) {
 	server := plan.Pod.Server()
 	inPod := func(fields object) object { return object{"template": object{"spec": fields}} }
 	for _, setting := range slices.Sorted(maps.Keys(values)) {
@@ -196,7 +203,7 @@ func (values choice) candidate(plan *probe.Plan) (c candidate, err error) {
 			if plan.Status.Strategy == "Recreate" {
 				return c, fmt.Errorf("the Recreate strategy has no %s: change the strategy first", setting)
 			}
-			spec, err = strategyLimit(plan.Header.Workload.Kind, setting, value)
+			spec, err = strategyLimit(plan.Header.Workload.DescribeKind(), setting, value)
 		}
 		if err != nil {
 			return c, err
@@ -219,7 +226,7 @@ func readinessProbe(value string, port int) (object, error) {
 	return check, nil
 }
 
-func strategyLimit(kind, setting, value string) (object, error) {
+func strategyLimit(kind recording.Kind, setting, value string) (object, error) {
 	count, err := strconv.Atoi(strings.TrimSuffix(value, "%"))
 	if err != nil || count < 0 {
 		return nil, fmt.Errorf("%s cannot be %q: give a count, or a percentage such as 25%%", setting, value)
@@ -228,13 +235,5 @@ func strategyLimit(kind, setting, value string) (object, error) {
 	if strings.HasSuffix(value, "%") {
 		limit[setting] = value
 	}
-	switch kind {
-	case "Deployment":
-		return object{"strategy": object{"rollingUpdate": limit}}, nil
-	case "DeploymentConfig":
-		return object{"strategy": object{"rollingParams": limit}}, nil
-	case "Rollout":
-		return object{"strategy": object{"canary": limit}}, nil
-	}
-	return object{"updateStrategy": object{"rollingUpdate": limit}}, nil
+	return object{kind.Strategy: object{kind.Limits: limit}}, nil
 }

@@ -1,6 +1,7 @@
-package scenarios
+package disk
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -8,13 +9,13 @@ import (
 
 func TestAReplacedFileKeepsItsModeAndItsLink(t *testing.T) {
 	t.Parallel()
-	dir := saveFiles(t, "page.html", "old")
+	dir := t.TempDir()
 	file, link := filepath.Join(dir, "page.html"), filepath.Join(dir, "latest.html")
-	if err := os.Symlink(file, link); err != nil {
+	if err := errors.Join(os.WriteFile(file, []byte("old"), 0o640), os.Symlink(file, link)); err != nil {
 		t.Fatal(err)
 	}
 	before, _ := os.Stat(file)
-	if err := replaceFile(link, []byte("new")); err != nil {
+	if err := Replace(link, []byte("new")); err != nil {
 		t.Fatal(err)
 	}
 	after, _ := os.Stat(file)

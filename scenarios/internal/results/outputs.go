@@ -1,0 +1,143 @@
+// Package results writes the results of runs to files and a Pushgateway, and reads stored results back.
+package results
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/rollprobe/rollprobe/report"
+	"github.com/rollprobe/rollprobe/scenarios/internal/disk"
+	"github.com/rollprobe/rollprobe/scenarios/internal/metrics"
+)
+
+// Outputs names the files that results are written to. An empty name is not written.
+type Outputs struct {
+	JSON, JUnit, Markdown, HTML string
+	// MetricsFile takes Prometheus metrics, and Pushgateway is a URL to push them to.
+	MetricsFile, Pushgateway string
+}
+
+// Flags binds the flags that name the files.
+func (o *Outputs) Flags() *pflag.FlagSet {
+	f := pflag.NewFlagSet("", pflag.ContinueOnError)
+	f.SortFlags = false
+	f.StringVar(&o.JSON, "json", o.JSON, "write the results as JSON to this `file`")
+	f.StringVar(&o.JUnit, "junit", o.JUnit, "write them as JUnit XML to this `file`")
+	f.StringVar(&o.Markdown, "markdown", o.Markdown, "write them as Markdown to this `file`; $GITHUB_STEP_SUMMARY is appended to")
+	f.StringVar(&o.HTML, "html", o.HTML, "write a self-contained page with a timeline to this `file`")
+	f.StringVar(&o.MetricsFile, "metrics-file", o.MetricsFile, "write Prometheus metrics to this `file`, as for the node exporter's textfile collector")
+	f.StringVar(&o.Pushgateway, "pushgateway", o.Pushgateway, "push those metrics to the Pushgateway at this `URL`")
+	return f
+}
+
+// File is one output file, with the flag that names it.
+type File struct {
+	Flag, Path string
+	write      func(*report.Suite, io.Writer) error
+}
+
+// Files lists the files that o names. It is no method, as every method of Outputs is public.
+func Files(o Outputs, dir string) []File {
+	return slices.DeleteFunc([]File{
+		{"json", disk.Resolve(dir, o.JSON), (*report.Suite).WriteJSON},
+		{"junit", disk.Resolve(dir, o.JUnit), (*report.Suite).WriteJUnit},
+		{"markdown", disk.Resolve(dir, o.Markdown), (*report.Suite).WriteMarkdown},
+		{"html", disk.Resolve(dir, o.HTML), (*report.Suite).WriteHTML},
+		{"metrics-file", disk.Resolve(dir, o.MetricsFile), metrics.Write},
+	}, func(f File) bool { return f.Path == "" })
+}
+
+// Check fails if a file could not be written, or would overwrite one of inputs. It changes nothing.
+// Relative names start from dir.
+func (o Outputs) Check(dir string, inputs ...string) error {
+	if err := metrics.CheckGateway(o.Pushgateway); o.Pushgateway != "" && err != nil {
+		return fmt.Errorf("--pushgateway cannot be used: %w", err)
+	}
+	for _, out := range Files(o, dir) {
+		for _, other := range inputs {
+			if sameFile(out.Path, other) {
+				return fmt.Errorf("--%s would overwrite %s, which is also read or written: give it another file", out.Flag, other)
+			}
+		}
+		inputs = append(inputs, out.Path)
+		if os.IsPathSeparator(out.Path[len(out.Path)-1]) {
+			return fmt.Errorf("--%s names the folder %s: give it a file", out.Flag, out.Path)
+		}
+		if err := disk.CheckWritable(out.Path); err != nil {
+			return fmt.Errorf("--%s cannot be written (%w): give it another file", out.Flag, err)
+		}
+	}
+	return nil
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	if errA == nil && errB == nil {
+		return os.SameFile(infoA, infoB) && infoA.Mode().IsRegular()
+	}
+	return b != "" && disk.Abs(a) == disk.Abs(b)
+}
+
+// CheckRoom fails if a disk is too full for the files, so that this is known before a rollout. It leaves nothing behind.
+func (o Outputs) CheckRoom(dir string) error {
+	for _, out := range Files(o, dir) {
+		if err := disk.CheckRoom(out.Path); err != nil {
+			return fmt.Errorf("--%s cannot be written (%w): free some space, or give it another file", out.Flag, err)
+		}
+	}
+	return nil
+}
+
+// Write writes every file that it can. Relative names start from dir.
+func (o Outputs) Write(dir string, suite *report.Suite) error {
+	var failures error
+	for _, out := range Files(o, dir) {
+		var content bytes.Buffer
+		err := out.write(suite, &content)
+		if err == nil {
+			err = disk.Replace(out.Path, content.Bytes())
+		}
+		if err != nil {
+			failures = errors.Join(failures, fmt.Errorf("--%s was not written: %w", out.Flag, err))
+		}
+	}
+	if o.Pushgateway != "" {
+		if err := metrics.Push(suite, o.Pushgateway); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("--pushgateway did not take the metrics: %w", err))
+		}
+	}
+	return failures
+}
+
+var notForFiles = regexp.MustCompile(`[^\pL\pN._=]+`)
+
+// FileName makes a scenario's name safe to use in the name of a file.
+func FileName(name string) string { return strings.Trim(notForFiles.ReplaceAllString(name, "-"), "-.") }
+
+// RecordPath turns the value of --record into a file for one round of a scenario, and makes its folder.
+func RecordPath(path, scenario string, inSuite bool, round, rounds int) (string, error) {
+	if path == "" {
+		return "", nil
+	}
+	suffix := ""
+	if info, err := os.Stat(path); err == nil && info.IsDir() || os.IsPathSeparator(path[len(path)-1]) {
+		path = filepath.Join(path, FileName(scenario)+".rec")
+	} else if inSuite {
+		suffix = "-" + FileName(scenario)
+	}
+	if rounds > 1 {
+		suffix += fmt.Sprint("-", round)
+	}
+	path = disk.Abs(strings.TrimSuffix(path, filepath.Ext(path)) + suffix + filepath.Ext(path))
+	return path, os.MkdirAll(filepath.Dir(path), 0o777)
+}

@@ -1,0 +1,175 @@
+// Package scenariofile reads scenario files and folders. It sets each key of a scenario through the flag of the same name.
+package scenariofile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/rollprobe/rollprobe/probe"
+	"github.com/rollprobe/rollprobe/scenarios/internal/disk"
+)
+
+// Limits on scenario files.
+const (
+	MaxFileSize  = 1 << 20
+	maxDepth     = 32
+	maxValues    = 100_000
+	maxKeys      = 1000
+	maxScenarios = 256
+)
+
+// Reader reads scenarios into the flag sets that New makes.
+type Reader struct {
+	// New returns a scenario whose keys have their defaults. They must include "name", and for a folder the keys that name files.
+	New func() Scenario
+	// The values of ChoiceKeys are put in lower case. Those of SecretKeys are kept out of scenarios' names.
+	ChoiceKeys, SecretKeys []string
+}
+
+// Scenario is one scenario of a file. Its relative paths start from Dir, and Source is its FILE:LINE.
+type Scenario struct {
+	Keys        *pflag.FlagSet
+	Dir, Source string
+}
+
+func (s Scenario) value(flag string) string { return s.Keys.Lookup(flag).Value.String() }
+
+// Read returns the scenarios of a file, or of all the files under a folder.
+func (r Reader) Read(path string) ([]Scenario, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return r.readFolder(path)
+	}
+	return r.readFile(path)
+}
+
+func (r Reader) readFile(path string) ([]Scenario, error) {
+	text, err := probe.ReadText(path, MaxFileSize)
+	if err != nil {
+		return nil, err
+	}
+	text = AsYAML(text)
+	file := &fileReader{Reader: r, path: path}
+	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		switch err := documents.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return file.result()
+		case err != nil:
+			return nil, describeSyntax(path, text, err)
+		}
+		if err := file.readDocument(document.Content[0]); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// folderFile is one file of a folder, read as if it held scenarios.
+type folderFile struct {
+	path      string
+	scenarios []Scenario
+	err       error
+}
+
+// readFolder skips Kubernetes manifests, and the files that the folder's scenarios refer to.
+func (r Reader) readFolder(dir string) ([]Scenario, error) {
+	files, err := r.readEachFile(dir)
+	if err != nil {
+		return nil, err
+	}
+	// A request's body, such as {"name": "x"}, may be a valid scenario too, so bodies are removed first.
+	bodies := r.New().requestFiles()
+	for _, file := range files {
+		for _, s := range file.scenarios {
+			bodies = append(bodies, slices.DeleteFunc(s.requestFiles(), func(body string) bool { return body == disk.Abs(file.path) })...)
+		}
+	}
+	files = slices.DeleteFunc(files, func(file folderFile) bool { return slices.Contains(bodies, disk.Abs(file.path)) })
+
+	var all []Scenario
+	for _, file := range files {
+		all = append(all, file.scenarios...)
+	}
+	broken := slices.DeleteFunc(slices.Clone(files), func(file folderFile) bool {
+		return file.err == nil || errors.Is(file.err, errManifest) ||
+			slices.ContainsFunc(all, func(s Scenario) bool { return s.refersTo(file.path) })
+	})
+	switch {
+	case len(broken) > 0:
+		// The files that a broken scenario refers to look broken too. Report the error of the likeliest scenario.
+		return nil, broken[max(0, slices.IndexFunc(broken, mentionsWorkload))].err
+	case len(all) > 0:
+		return all, nil
+	case len(files) > 0:
+		return nil, files[0].err
+	}
+	return nil, fmt.Errorf("%s holds no scenario: add a .yaml or .json file", dir)
+}
+
+func (r Reader) readEachFile(dir string) (files []folderFile, err error) {
+	err = filepath.WalkDir(dir+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		hidden := strings.HasPrefix(entry.Name(), ".") && filepath.Clean(path) != filepath.Clean(dir)
+		if hidden && entry.IsDir() {
+			return filepath.SkipDir
+		}
+		if !hidden && !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))) {
+			found, err := r.readFile(path)
+			files = append(files, folderFile{path, found, err})
+		}
+		return nil
+	})
+	return files, err
+}
+
+func mentionsWorkload(file folderFile) bool {
+	text, _ := probe.ReadText(file.path, MaxFileSize) // a file that cannot be read mentions nothing
+	return bytes.Contains(text, []byte("workload"))
+}
+
+var targetBody = regexp.MustCompile(`(?m)^[ \t]*@(.+)$`)
+
+// requestFiles lists the absolute paths of the scenario's body, its vegeta targets and their bodies.
+func (s Scenario) requestFiles() (files []string) {
+	const maxTargets = 16 << 20
+	if name, isFile := strings.CutPrefix(s.value("body"), "@"); isFile {
+		files = append(files, disk.Abs(disk.Resolve(s.Dir, name)))
+	}
+	if targets := disk.Resolve(s.Dir, s.value("targets")); targets != "" {
+		files = append(files, disk.Abs(targets))
+		text, _ := probe.ReadText(targets, maxTargets) // Scenario.Check reports a file that cannot be read
+		for _, match := range targetBody.FindAllSubmatch(text, -1) {
+			files = append(files, disk.Abs(disk.Resolve(filepath.Dir(targets), string(bytes.TrimSpace(match[1])))))
+		}
+	}
+	return files
+}
+
+// refersTo reports whether the scenario names a file, or a folder that holds it.
+func (s Scenario) refersTo(path string) bool {
+	names := slices.Concat(s.Keys.Lookup("manifests").Value.(pflag.SliceValue).GetSlice(), strings.Fields(s.value("exec")),
+		[]string{s.value("setup-patch"), s.value("patch"), s.value("apply"), s.value("baseline"), s.value("json")})
+	return slices.ContainsFunc(names, func(name string) bool {
+		named := disk.Resolve(s.Dir, strings.TrimPrefix(name, "@"))
+		// A folder that holds the scenario itself does not count, as it would hide every broken file beside it.
+		return name != "" && within(path, named) && !within(s.Dir, named)
+	})
+}
+
+// within reports whether path is dir, or is inside it.
+func within(path, dir string) bool {
+	relative, err := filepath.Rel(disk.Abs(dir), disk.Abs(path))
+	return err == nil && filepath.IsLocal(relative)
+}
