@@ -1,4 +1,4 @@
-// Package exporter probes workloads without end, and serves what their rollouts cost as Prometheus metrics.
+// Package exporter probes workloads continuously, and serves what their rollouts cost as Prometheus metrics.
 package exporter
 
 import (
@@ -22,9 +22,9 @@ import (
 	"github.com/rollprobe/rollprobe/scenarios/internal/metrics"
 )
 
-// Exporter is one exporter. Start from Default, and run it once.
+// Exporter probes targets and serves their metrics. Start from Default, and run it once.
 type Exporter struct {
-	// Read returns the targets that are named. It is called again on each reload, and may be nil.
+	// Read returns the targets that are given by name or in files. It is called again on each reload, and may be nil.
 	Read func() ([]*scenarios.Scenario, error)
 	// Selector, if set, adds the workloads with these labels, each probed as Selected says.
 	Selector string
@@ -48,13 +48,14 @@ type Exporter struct {
 	// drilling holds a token while a drill runs, so that there is one at a time.
 	drilling chan struct{}
 
-	named    []wanted
-	selected map[string]*found
+	named    []targetSpec
+	selected map[string]*targetSpec
 	// targets is written by Run's goroutine only, and read by others under mu.
 	mu      sync.Mutex
 	targets map[metrics.Identity]*target
-	started bool
-	ready   atomic.Bool
+	// discovered is set once the selector has been tried.
+	discovered bool
+	ready      atomic.Bool
 }
 
 // Default returns an exporter with every flag's default, and no target.
@@ -65,7 +66,7 @@ func Default() *Exporter {
 	return &Exporter{Selected: selected, History: 10, ListenAddress: fmt.Sprint(":", probe.ExporterPort), Log: slog.Default()}
 }
 
-// Check finds the mistakes in its own settings, without its targets or a cluster.
+// Check validates the exporter's own settings. It reads no target and asks no cluster.
 func (e *Exporter) Check() (err error) {
 	if e.History < 1 || e.History > 1000 {
 		return fmt.Errorf("--history cannot be %d: give 1 to 1000", e.History)
@@ -84,7 +85,7 @@ func (e *Exporter) Check() (err error) {
 	return nil
 }
 
-// configure finds every mistake that shows without asking the cluster.
+// configure reads and validates the targets, without asking the cluster.
 func (e *Exporter) configure() (err error) {
 	if err := e.Check(); err != nil {
 		return err
@@ -92,7 +93,7 @@ func (e *Exporter) configure() (err error) {
 	if e.named, err = e.readNamed(); err != nil {
 		return err
 	}
-	if e.selected = map[string]*found{}; e.Selector != "" {
+	if e.selected = map[string]*targetSpec{}; e.Selector != "" {
 		e.selection, err = probe.NewSelection(e.Selected.Cluster(e.Cluster), e.Selector, e.Selected.Options)
 	} else if len(e.named) == 0 {
 		err = errors.New("there is nothing to probe: name a workload such as deploy/web, a scenario file, or pass --selector")
@@ -119,7 +120,7 @@ func (e *Exporter) Prepare(ctx context.Context) (plans []*probe.Plan, err error)
 }
 
 // Run probes and serves until ctx ends. It reads the named targets again on each signal from reload.
-// A target's trouble is in the log and the metrics, and is never an error here.
+// A target that fails shows in the log and the metrics, and does not make Run fail.
 func (e *Exporter) Run(ctx context.Context, reload <-chan os.Signal) error {
 	if err := e.configure(); err != nil {
 		return err
@@ -137,15 +138,15 @@ func (e *Exporter) Run(ctx context.Context, reload <-chan os.Signal) error {
 	defer e.running.Wait()
 	defer stop()
 	if e.selection != nil {
-		e.reconcile(ctx, false) // the named ones need not wait for the API server's answer
+		e.reconcile(ctx, false) // start the named targets without waiting for the selector's list
 	}
-	var trouble string
+	var lastError string
 	for ticks := time.Tick(discoverEvery); ; {
 		err := e.discover(ctx)
-		if err != nil && err.Error() != trouble && ctx.Err() == nil {
+		if err != nil && err.Error() != lastError && ctx.Err() == nil {
 			e.Log.Warn("The selector's workloads cannot be listed", "why", err)
 		}
-		trouble = fmt.Sprint(err)
+		lastError = fmt.Sprint(err)
 		e.reconcile(ctx, true)
 		select {
 		case <-ticks:
@@ -173,7 +174,7 @@ func (e *Exporter) setUp() {
 func (e *Exporter) reload() {
 	named, err := e.readNamed()
 	if err != nil {
-		e.Log.Error("The files are bad, so the old targets stay", "why", err)
+		e.Log.Error("The scenario files are invalid, so the old targets stay", "why", err)
 		e.reloaded.Set(0)
 		return
 	}

@@ -44,7 +44,7 @@ func offline(t *testing.T, name string) *Exporter {
 	return e
 }
 
-// addressLog keeps the address that the server says it listens on.
+// addressLog reads the server's listening address from its log.
 type addressLog struct{ atomic.Pointer[string] }
 
 func (l *addressLog) Write(line []byte) (int, error) {
@@ -176,10 +176,10 @@ func TestHistoryIsBounded(t *testing.T) {
 	}
 }
 
-// atOnce is a schedule that is always due.
-type atOnce struct{ asked chan struct{} }
+// alwaysDue is a drill schedule that signals each time it is asked.
+type alwaysDue struct{ asked chan struct{} }
 
-func (s atOnce) Next(now time.Time) time.Time {
+func (s alwaysDue) Next(now time.Time) time.Time {
 	select {
 	case s.asked <- struct{}{}:
 	default:
@@ -193,14 +193,14 @@ func TestReloadDoesNotWaitForAnotherTargetsDrill(t *testing.T) {
 		t.Fatal(err)
 	}
 	e.setUp()
-	schedule := atOnce{make(chan struct{}, 1)}
+	schedule := alwaysDue{make(chan struct{}, 1)}
 	e.schedule = schedule
 	e.drilling <- struct{}{} // some other target's drill, which never ends
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	old := e.start(ctx, e.named[0], nil)
 	<-schedule.asked
-	time.Sleep(50 * time.Millisecond) // for it to queue behind that drill
+	time.Sleep(50 * time.Millisecond) // let the target start to wait for that drill
 	e.start(ctx, e.named[0], old)
 	select {
 	case <-old.stopped:

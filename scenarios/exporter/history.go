@@ -11,11 +11,11 @@ import (
 	"github.com/rollprobe/rollprobe/scenarios/internal/metrics"
 )
 
-// historyBytes bounds all the recordings that are kept. Reports and pages are made from them on request.
+// historyBytes limits the total size of the recordings that are kept. Reports and pages are made from them on request.
 const historyBytes = 16 << 20
 
-// history keeps the latest recordings of each target. Those between rollouts are counted apart,
-// so that a target that keeps failing does not push its rollouts out.
+// history keeps the latest recordings of each target. Recordings of drops between rollouts have a limit of
+// their own, so that a target that keeps failing does not evict its rollouts.
 type history struct {
 	perTarget int
 
@@ -36,7 +36,7 @@ type entry struct {
 	file    []byte
 }
 
-// Path is that of its timeline, from the landing page.
+// Path is the URL of the entry's timeline, relative to the landing page.
 func (e *entry) Path() string { return "rollouts/" + e.ID + "/" }
 
 func (h *history) add(id metrics.Identity, r *report.Report, file []byte) *entry {
@@ -50,7 +50,7 @@ func (h *history) add(id metrics.Identity, r *report.Report, file []byte) *entry
 	added := &entry{
 		Identity: id, Started: r.Started, Rollout: r.OfRollout(), Verdict: r.Verdict, Dropped: r.Requests.Dropped,
 		Causes: strings.Join(causes, ", "), file: file,
-		// With the time in it, a link from before a restart cannot lead to another rollout.
+		// The time keeps a link from before a restart of the exporter from leading to another rollout.
 		ID: fmt.Sprintf("%s-%d", r.Started.Format("20060102-150405"), h.added),
 	}
 	alike, size := 0, 0
@@ -70,14 +70,4 @@ func (h *history) list() []*entry {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.Clone(h.entries)
-}
-
-// find returns nil for one that is no longer kept.
-func (h *history) find(id string) *entry {
-	for _, e := range h.list() {
-		if e.ID == id {
-			return e
-		}
-	}
-	return nil
 }

@@ -15,13 +15,14 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 	"github.com/rollprobe/rollprobe/report"
 	"github.com/rollprobe/rollprobe/scenarios/internal/metrics"
+	"github.com/rollprobe/rollprobe/scenarios/internal/results"
 )
 
 const starting = "starting"
 
-// target is a wanted one that is being probed. It is its monitor's observer.
+// target is a running probe of one workload. Its monitor calls Request, Condition and Recording.
 type target struct {
-	wanted
+	targetSpec
 	metrics    *metrics.Target
 	registerer prometheus.Registerer
 	history    *history
@@ -31,10 +32,10 @@ type target struct {
 	stopped    chan struct{}
 }
 
-// start takes over from old, which may be nil.
-func (e *Exporter) start(ctx context.Context, w wanted, old *target) *target {
+// start begins to probe w. If old is not nil, the new target waits for it to stop, and keeps its metrics.
+func (e *Exporter) start(ctx context.Context, w targetSpec, old *target) *target {
 	t := &target{
-		wanted: w, metrics: metrics.NewTarget(), registerer: prometheus.WrapRegistererWith(w.id.Labels(), e.registry),
+		targetSpec: w, metrics: metrics.NewTarget(), registerer: prometheus.WrapRegistererWith(w.id.Labels(), e.registry),
 		history: e.history, log: e.Log.With("namespace", w.id.Namespace, "workload", w.id.Workload), stopped: make(chan struct{}),
 	}
 	if w.id.Scenario != "" {
@@ -89,12 +90,12 @@ func (t *target) Condition(now probe.Condition) {
 	case before.Problem != "":
 		t.log.Info("Probing", "rate", t.options.Rate)
 	case before.Watching && !now.Watching:
-		t.log.Warn("The watch is cut; load goes on")
+		t.log.Warn("The watch on the workload is disconnected; load goes on")
 	case !before.Watching && now.Watching:
-		t.log.Info("The watch is back")
+		t.log.Info("The watch on the workload has reconnected")
 	}
 	if now.Warning != before.Warning && now.Warning != "" {
-		t.log.Warn("Its settings may not be its own", "why", now.Warning)
+		t.log.Warn("The workload may have trial settings from a tuning", "why", now.Warning)
 	}
 	if now.Rolling && !before.Rolling {
 		t.log.Info("A rollout has begun")
@@ -112,7 +113,7 @@ func (t *target) Recording(file []byte) {
 	}
 	kept := t.history.add(t.id, r, file)
 	t.metrics.Report(r)
-	// What fails at rest fails again every few seconds, and is in the metrics.
+	// Background drops are not logged: they recur every few seconds, and the metrics count them.
 	switch {
 	case kept.Rollout:
 		t.log.Info("A rollout has ended", "verdict", r.Verdict, "summary", r.Summary, "causes", kept.Causes, "page", kept.Path())
@@ -122,11 +123,17 @@ func (t *target) Recording(file []byte) {
 }
 
 func analyze(file []byte) (*report.Report, error) {
-	rec, err := recording.Read(bytes.NewReader(file), int64(len(file)))
-	if err != nil {
-		return nil, err
+	return results.Analyze(recording.Read(bytes.NewReader(file), int64(len(file))))
+}
+
+// acquire takes a slot of the semaphore, unless ctx ends first.
+func acquire(ctx context.Context, semaphore chan<- struct{}) bool {
+	select {
+	case semaphore <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
 	}
-	return report.Analyze(rec)
 }
 
 func (e *Exporter) drill(ctx context.Context, t *target) {
@@ -136,10 +143,8 @@ func (e *Exporter) drill(ctx context.Context, t *target) {
 		case <-ctx.Done():
 			return
 		}
-		// A target that a reload has stopped must not wait for another's drill: its successor waits for it.
-		select {
-		case e.drilling <- struct{}{}:
-		case <-ctx.Done():
+		// A reload waits for this target to stop, so the wait for another target's drill must be cancellable.
+		if !acquire(ctx, e.drilling) {
 			return
 		}
 		err := t.monitor.Drill(ctx)

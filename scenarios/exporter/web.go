@@ -29,45 +29,49 @@ func (e *Exporter) newServer() *http.Server {
 	mux.HandleFunc("GET /-/healthy", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "Healthy.\n") })
 	mux.HandleFunc("GET /-/ready", e.serveReady)
 	mux.HandleFunc("GET /{$}", e.serveLanding)
-	mux.HandleFunc("GET /rollouts/{id}/recording.rec", e.kept(func(w http.ResponseWriter, _ *http.Request, kept *entry) {
-		w.Header().Set("Content-Disposition", `attachment; filename="`+kept.ID+`.rec"`)
-		send(w, "application/octet-stream", kept.file)
-	}))
-	// Making pages takes CPU from the load, so one is made at a time.
-	turn := make(chan struct{}, 1)
-	mux.HandleFunc("GET /rollouts/{id}/report.json", e.kept(analysed(turn, "application/json", (*report.Report).WriteJSON)))
-	mux.HandleFunc("GET /rollouts/{id}/{$}", e.kept(analysed(turn, "text/html; charset=utf-8",
-		func(r *report.Report, w io.Writer) error { return r.Alone().WriteHTML(w) })))
+	mux.HandleFunc("GET /rollouts/{id}/recording.rec", func(w http.ResponseWriter, request *http.Request) {
+		if kept := e.findEntry(w, request); kept != nil {
+			w.Header().Set("Content-Disposition", `attachment; filename="`+kept.ID+`.rec"`)
+			send(w, "application/octet-stream", kept.file, nil)
+		}
+	})
+	// Making a report takes CPU from the load, so only one is made at a time.
+	semaphore := make(chan struct{}, 1)
+	mux.HandleFunc("GET /rollouts/{id}/report.json", e.serveReport(semaphore, "application/json", (*report.Report).WriteJSON))
+	mux.HandleFunc("GET /rollouts/{id}/{$}", e.serveReport(semaphore, "text/html; charset=utf-8",
+		func(r *report.Report, w io.Writer) error { return r.Alone().WriteHTML(w) }))
 	return &http.Server{
 		Handler: mux, ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second,
 		IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
 	}
 }
 
-func send(w http.ResponseWriter, contentType string, content []byte) {
+// send answers with the content, or with err if making the content failed.
+func send(w http.ResponseWriter, contentType string, content []byte, err error) {
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
 	w.Header().Set("Content-Type", contentType)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	_, _ = w.Write(content)
 }
 
-type entryHandler func(http.ResponseWriter, *http.Request, *entry)
-
-func (e *Exporter) kept(serve entryHandler) http.HandlerFunc {
-	return func(w http.ResponseWriter, request *http.Request) {
-		kept := e.history.find(request.PathValue("id"))
-		if kept == nil {
-			http.Error(w, "No such rollout is kept. The landing page lists those that are.", http.StatusNotFound)
-			return
+// findEntry returns the entry that the request names. If that is no longer kept, it answers 404 and returns nil.
+func (e *Exporter) findEntry(w http.ResponseWriter, request *http.Request) *entry {
+	for _, kept := range e.history.list() {
+		if kept.ID == request.PathValue("id") {
+			return kept
 		}
-		serve(w, request, kept)
 	}
+	http.Error(w, "No such rollout is kept. The landing page lists those that are.", http.StatusNotFound)
+	return nil
 }
 
-func analysed(turn chan struct{}, contentType string, write func(*report.Report, io.Writer) error) entryHandler {
-	return func(w http.ResponseWriter, request *http.Request, kept *entry) {
-		select {
-		case turn <- struct{}{}:
-		case <-request.Context().Done():
+func (e *Exporter) serveReport(semaphore chan struct{}, contentType string, write func(*report.Report, io.Writer) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, request *http.Request) {
+		kept := e.findEntry(w, request)
+		if kept == nil || !acquire(request.Context(), semaphore) {
 			return
 		}
 		var content bytes.Buffer
@@ -75,11 +79,8 @@ func analysed(turn chan struct{}, contentType string, write func(*report.Report,
 		if err == nil {
 			err = write(r, &content)
 		}
-		if <-turn; err != nil {
-			http.Error(w, err.Error(), http.StatusInternalServerError)
-			return
-		}
-		send(w, contentType, content.Bytes())
+		<-semaphore
+		send(w, contentType, content.Bytes(), err)
 	}
 }
 
@@ -88,7 +89,7 @@ type targetView struct {
 	probe.Condition
 }
 
-func (e *Exporter) view() (targets []targetView, started bool) {
+func (e *Exporter) view() (targets []targetView, discovered bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for id, t := range e.targets {
@@ -97,13 +98,13 @@ func (e *Exporter) view() (targets []targetView, started bool) {
 	slices.SortFunc(targets, func(a, b targetView) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Workload, b.Workload), cmp.Compare(a.Scenario, b.Scenario))
 	})
-	return targets, e.started
+	return targets, e.discovered
 }
 
-// serveReady turns ready once every target has been tried, and stays so: a bad target must not stop the scrapes that tell of it.
+// serveReady turns ready once every target has been tried, and stays ready, so that a failing target is still scraped.
 func (e *Exporter) serveReady(w http.ResponseWriter, _ *http.Request) {
-	targets, started := e.view()
-	if !e.ready.Load() && (!started || slices.ContainsFunc(targets, func(t targetView) bool { return t.Problem == starting })) {
+	targets, discovered := e.view()
+	if !e.ready.Load() && (!discovered || slices.ContainsFunc(targets, func(t targetView) bool { return t.Problem == starting })) {
 		http.Error(w, "Starting.", http.StatusServiceUnavailable)
 		return
 	}
@@ -114,12 +115,9 @@ func (e *Exporter) serveReady(w http.ResponseWriter, _ *http.Request) {
 func (e *Exporter) serveLanding(w http.ResponseWriter, _ *http.Request) {
 	targets, _ := e.view()
 	var content bytes.Buffer
-	if err := landing.Execute(&content, map[string]any{
+	err := landing.Execute(&content, map[string]any{
 		"Version": probe.Version(), "Targets": targets, "Entries": e.history.list(), "PerTarget": e.History, "MiB": historyBytes >> 20,
-	}); err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
+	})
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'")
-	send(w, "text/html; charset=utf-8", content.Bytes())
+	send(w, "text/html; charset=utf-8", content.Bytes(), err)
 }

@@ -13,25 +13,14 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc("rollprobe_"+name, help, labels, nil)
 }
 
+// These have labels of their own, and so several series each.
 var (
 	requests = describe("requests_total", "Requests sent, by the phase in which they were due.", "phase")
 	dropped  = describe("dropped_requests_total", "Requests dropped, by the phase in which they were due and by error.", "phase", "error")
 	byCause  = describe("dropped_requests_by_cause_total", "Requests dropped, by cause, counted once the analysis is done.", "cause", "during")
 	latency  = describe("request_duration_seconds", "Latency of the good requests, from when each was due.", "phase")
 	rollouts = describe("rollouts_total", "Rollouts that have ended, by verdict.", "verdict")
-
-	lastDropped = describe("last_rollout_dropped_requests", "Requests dropped in the last rollout's report.")
-	lastOutage  = describe("last_rollout_longest_outage_seconds", "The last rollout's longest stretch of drops under a second apart.")
-	lastSeconds = describe("last_rollout_duration_seconds", "From the last rollout's start until its last old pod was gone.")
-	lastEnded   = describe("last_rollout_timestamp_seconds", "When the last rollout's measurement ended, or 0.")
-	inProgress  = describe("rollout_in_progress", "Whether a rollout has begun and not ended.")
-	stalled     = describe("rollout_stalled", "Whether the rollout is stuck, by reason.", "reason")
-
-	unsent   = describe("unsent_requests_total", "Requests that the prober itself failed to send. They are no drops.")
-	rate     = describe("target_requests_per_second", "The rate that was asked for.")
-	rateHeld = describe("rate_held", "Whether the prober has lately sent its requests on time.")
-	up       = describe("target_up", "Whether the workload and its Service were found, and load is being sent.")
-	watching = describe("watch_connected", "Whether the workload is being watched.")
+	stalled  = describe("rollout_stalled", "Whether the rollout is stuck, by reason.", "reason")
 	drills   = describe("drills_total", "Scheduled restarts, by result.", "result")
 )
 
@@ -64,22 +53,22 @@ func (t *Target) Collect(to chan<- prometheus.Metric) {
 	for verdict, count := range t.verdicts {
 		counter(rollouts, count, verdict)
 	}
-	gauge(lastDropped, t.last.dropped)
-	gauge(lastOutage, t.last.outage)
-	gauge(lastSeconds, t.last.seconds)
-	gauge(lastEnded, t.last.ended)
+	gauge(describe("last_rollout_dropped_requests", "Requests dropped in the last rollout's report."), t.last.dropped)
+	gauge(describe("last_rollout_longest_outage_seconds", "The last rollout's longest stretch of drops under a second apart."), t.last.outage)
+	gauge(describe("last_rollout_duration_seconds", "From the last rollout's start until its last old pod was gone."), t.last.seconds)
+	gauge(describe("last_rollout_timestamp_seconds", "When the last rollout's measurement ended, or 0."), t.last.ended)
 	for _, reason := range recording.StallReasons() {
 		gauge(stalled, oneIf(reason == t.condition.Stall), reason)
 	}
-	counter(unsent, t.unsent)
-	gauge(rate, t.rate)
-	gauge(rateHeld, oneIf(t.condition.Problem == "" && t.pace.held()))
+	counter(describe("unsent_requests_total", "Requests that the prober itself failed to send. They are no drops."), t.unsent)
+	gauge(describe("target_requests_per_second", "The rate that was asked for."), t.rate)
+	gauge(describe("rate_held", "Whether the prober has lately sent its requests on time."), oneIf(t.condition.Problem == "" && t.pace.held()))
 	if !t.live {
 		return
 	}
-	gauge(inProgress, oneIf(t.condition.Rolling))
-	gauge(up, oneIf(t.condition.Problem == ""))
-	gauge(watching, oneIf(t.condition.Watching))
+	gauge(describe("rollout_in_progress", "Whether a rollout has begun and not ended."), oneIf(t.condition.Rolling))
+	gauge(describe("target_up", "Whether the workload and its Service were found, and load is being sent."), oneIf(t.condition.Problem == ""))
+	gauge(describe("watch_connected", "Whether the workload is being watched."), oneIf(t.condition.Watching))
 	for result, count := range t.drills {
 		counter(drills, count, result)
 	}

@@ -83,7 +83,7 @@ func TestRateIsNotHeldUntilACleanWindowHasPassed(t *testing.T) {
 			held = append(held, p.held())
 		}
 	}
-	// One late request is nothing. Many show when their window ends, and an unsent one at once.
+	// One late request is allowed. Many late ones count when their window ends, and an unsent one counts at once.
 	if !held[0] || !held[1] || held[2] || held[3] || held[4] {
 		t.Errorf("held = %v at the end of each window", held)
 	}

@@ -8,11 +8,11 @@ import (
 
 const paceWindow = 10 * time.Second
 
-// pace judges, window by window, whether the rate is held, by the same rule as a report.
+// pace tracks whether requests are sent on time. It applies a report's rule to each paceWindow.
 type pace struct {
 	began              time.Duration
 	sent, late, unsent int
-	// missed is the verdict on the last whole window.
+	// missed is set if the rate was not held in the last whole window.
 	missed bool
 }
 

@@ -17,7 +17,7 @@ import (
 	"github.com/rollprobe/rollprobe/report"
 )
 
-// A throw-away namespace has a new name each time, which would make new series each time.
+// A throw-away namespace is left out of the labels, as its random name would make new series for every run.
 var throwAway = regexp.MustCompile(`^rollprobe-[a-z0-9]{6}$`)
 
 func targetsOf(suite *report.Suite) map[Identity]*Target {
@@ -86,7 +86,7 @@ func Push(suite *report.Suite, address string) error {
 			pusher.Grouping(name, value)
 		}
 		if err := pusher.Push(); err != nil {
-			return fmt.Errorf("%.300w", err) // it quotes the whole answer
+			return fmt.Errorf("%.300w", err) // the error quotes the gateway's whole response
 		}
 	}
 	return nil

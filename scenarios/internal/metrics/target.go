@@ -2,6 +2,7 @@
 package metrics
 
 import (
+	"cmp"
 	"sort"
 	"strings"
 	"sync"
@@ -14,10 +15,10 @@ import (
 	"github.com/rollprobe/rollprobe/report"
 )
 
-// Identity tells one target's series from another's.
+// Identity is the label values that distinguish one target's series.
 type Identity struct{ Namespace, Workload, Scenario string }
 
-// Labels are on each of its series.
+// Labels returns the labels that every series of the target has.
 func (id Identity) Labels() prometheus.Labels {
 	return prometheus.Labels{"namespace": id.Namespace, "workload": id.Workload, "scenario": strings.ToValidUTF8(id.Scenario, "?")}
 }
@@ -53,7 +54,7 @@ type Target struct {
 	rate                  float64
 	pace                  pace
 	condition             probe.Condition
-	// live is set when there is a condition to tell of.
+	// live is set in the exporter. A single run has no condition, so its series are left out.
 	live bool
 }
 
@@ -66,7 +67,7 @@ type phase struct {
 
 type lastRollout struct{ dropped, outage, seconds, ended float64 }
 
-// NewTarget returns one whose known series are all 0.
+// NewTarget returns a target with every known series at 0.
 func NewTarget() *Target {
 	t := &Target{
 		phases: map[string]*phase{}, causes: zeros(report.Causes()...), causesBetween: zeros(report.Causes()...),
@@ -87,13 +88,8 @@ func zeros[T ~string](keys ...T) map[string]int {
 	return counts
 }
 
-// phase takes a report's baseline for what it is, a part of the time between rollouts.
-func (t *Target) phase(name string) *phase {
-	if p := t.phases[name]; p != nil {
-		return p
-	}
-	return t.phases[recording.Steady]
-}
+// phase counts any phase outside a rollout, such as a report's baseline, as steady.
+func (t *Target) phase(name string) *phase { return cmp.Or(t.phases[name], t.phases[recording.Steady]) }
 
 func (p *phase) addLatency(latency time.Duration, count int) {
 	p.latency[sort.SearchFloat64s(buckets, latency.Seconds())] += uint64(count)
@@ -162,7 +158,7 @@ func (t *Target) Run(r *report.Report) {
 	}
 }
 
-// SetCondition tells how a target that is probed without end stands, at what rate.
+// SetCondition stores the state and the request rate of one of the exporter's targets.
 func (t *Target) SetCondition(condition probe.Condition, rate float64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

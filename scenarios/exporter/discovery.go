@@ -15,25 +15,21 @@ import (
 
 const (
 	discoverEvery = 15 * time.Second
-	// A selected workload that is deleted keeps its counters for forgetAfter, in case it is made again.
+	// A selected workload that is deleted keeps its counters for forgetAfter, in case it is created again.
 	forgetAfter = 10 * time.Minute
 )
 
-// wanted is a target as it was asked for.
-type wanted struct {
+// targetSpec is a target as it was configured or discovered.
+type targetSpec struct {
 	id      metrics.Identity
 	context string
 	options probe.Options
 	monitor *probe.Monitor
-}
-
-// found is a target that the selector gave.
-type found struct {
-	wanted
+	// seen is when the selector last listed it.
 	seen time.Time
 }
 
-func (w wanted) sameAs(other wanted) bool {
+func (w targetSpec) sameAs(other targetSpec) bool {
 	return w.context == other.context && reflect.DeepEqual(w.options, other.options)
 }
 
@@ -51,15 +47,16 @@ func ReadFiles(paths ...string) ([]*scenarios.Scenario, error) {
 	return all, err
 }
 
-func (e *Exporter) want(s *scenarios.Scenario) (wanted, error) {
+func (e *Exporter) specOf(s *scenarios.Scenario) (targetSpec, error) {
 	monitor, err := probe.NewMonitor(s.Cluster(e.Cluster), s.Options)
 	if err != nil {
-		return wanted{}, err
+		return targetSpec{}, err
 	}
-	return wanted{metrics.Identity{Namespace: monitor.Namespace, Workload: monitor.Workload, Scenario: s.Name}, s.Context, s.Options, monitor}, nil
+	id := metrics.Identity{Namespace: monitor.Namespace, Workload: monitor.Workload, Scenario: s.Name}
+	return targetSpec{id: id, context: s.Context, options: s.Options, monitor: monitor}, nil
 }
 
-func (e *Exporter) readNamed() (named []wanted, err error) {
+func (e *Exporter) readNamed() (named []targetSpec, err error) {
 	if e.Read == nil {
 		return nil, nil
 	}
@@ -68,21 +65,20 @@ func (e *Exporter) readNamed() (named []wanted, err error) {
 		return nil, err
 	}
 	for _, s := range all {
-		w, err := e.want(s)
-		if err != nil && s.Source != "" {
-			err = fmt.Errorf("%s: %w", s.Source, err)
-		}
-		if err != nil {
+		w, err := e.specOf(s)
+		switch {
+		case err != nil && s.Source != "":
+			return nil, fmt.Errorf("%s: %w", s.Source, err)
+		case err != nil:
 			return nil, err
-		}
-		if !slices.ContainsFunc(named, func(other wanted) bool { return other.id == w.id }) {
+		case !slices.ContainsFunc(named, func(other targetSpec) bool { return other.id == w.id }):
 			named = append(named, w)
 		}
 	}
 	return named, nil
 }
 
-// discover leaves what it had found as it is when the cluster does not answer.
+// discover lists the selector's workloads. If the cluster does not answer, the last list stays.
 func (e *Exporter) discover(ctx context.Context) error {
 	if e.selection == nil {
 		return nil
@@ -95,16 +91,16 @@ func (e *Exporter) discover(ctx context.Context) error {
 		if e.selected[workload] == nil {
 			s := e.Selected
 			s.Workload = workload
-			w, err := e.want(&s)
+			w, err := e.specOf(&s)
 			if err != nil {
 				return err
 			}
-			e.selected[workload] = &found{wanted: w}
+			e.selected[workload] = &w
 		}
 		e.selected[workload].seen = time.Now()
 	}
-	maps.DeleteFunc(e.selected, func(_ string, f *found) bool {
-		// One that two lists have missed and is still probed was not deleted: it has lost its labels.
+	maps.DeleteFunc(e.selected, func(_ string, f *targetSpec) bool {
+		// A workload that is missing from two lists but can still be probed has lost its labels, so it is dropped at once.
 		t, missing := e.targets[f.id], time.Since(f.seen)
 		return missing > forgetAfter || missing > 3*discoverEvery/2 && t != nil && t.state().Problem == ""
 	})
@@ -112,11 +108,11 @@ func (e *Exporter) discover(ctx context.Context) error {
 }
 
 // wanted lists the named targets, and the selected workloads that none of them covers.
-func (e *Exporter) wanted() []wanted {
+func (e *Exporter) wanted() []targetSpec {
 	all := slices.Clone(e.named)
 	for _, workload := range slices.Sorted(maps.Keys(e.selected)) {
-		w := e.selected[workload].wanted
-		if !slices.ContainsFunc(e.named, func(named wanted) bool {
+		w := *e.selected[workload]
+		if !slices.ContainsFunc(e.named, func(named targetSpec) bool {
 			return named.id.Namespace == w.id.Namespace && named.id.Workload == w.id.Workload
 		}) {
 			all = append(all, w)
@@ -125,12 +121,12 @@ func (e *Exporter) wanted() []wanted {
 	return all
 }
 
-// reconcile starts and stops targets. One that has not changed goes on undisturbed, and one that has keeps its counters.
-func (e *Exporter) reconcile(ctx context.Context, whole bool) {
+// reconcile starts and stops targets. An unchanged target keeps running, and a changed one keeps its counters.
+func (e *Exporter) reconcile(ctx context.Context, discovered bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	before := e.targets
-	e.targets, e.started = map[metrics.Identity]*target{}, whole
+	e.targets, e.discovered = map[metrics.Identity]*target{}, discovered
 	for _, w := range e.wanted() {
 		if old := before[w.id]; old != nil && old.sameAs(w) {
 			e.targets[w.id] = old
