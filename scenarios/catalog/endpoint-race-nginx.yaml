@@ -1,4 +1,4 @@
-# nginx shuts down gracefully, and that does not help: closing its listener promptly is the race.
+# nginx shuts down gracefully, and that does not help: it closes its listener while traffic is still routed to it.
 # minReadySeconds only spaces the drops out.
 name: endpoint-race-nginx broken
 workload: deploy/web

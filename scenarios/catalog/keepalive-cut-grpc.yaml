@@ -1,4 +1,4 @@
-# gRPC connections outlive the preStop sleep, and the server exits under their calls.
+# gRPC connections outlive the preStop sleep, and the server exits while their calls are in flight.
 name: keepalive-cut-grpc broken
 workload: deploy/web
 manifests: [apps/go-server-protocols.yaml]

@@ -1,4 +1,4 @@
-# HTTP/2 connections outlive the preStop sleep, and the server exits under their streams.
+# HTTP/2 connections outlive the preStop sleep, and the server exits while their streams are open.
 name: keepalive-cut-h2c broken
 workload: deploy/web
 manifests: [apps/go-server-protocols.yaml]

@@ -1,5 +1,5 @@
-# The preStop sleep saves new connections. Kept ones stay where they are, and the server exits under
-# them.
+# The preStop sleep saves new connections. Kept-alive ones stay with the old pod, and the server exits
+# while they are in use.
 name: keepalive-cut broken
 workload: deploy/web
 manifests: [apps/go-server.yaml]

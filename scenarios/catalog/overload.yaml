@@ -1,4 +1,4 @@
-# Each pod serves 40 requests a second, and the rollout leaves one of three to take 70.
+# Each pod serves 40 requests a second, and the rollout leaves one pod of three to serve all 70.
 name: overload broken
 workload: deploy/web
 manifests: [apps/go-server.yaml]

@@ -37,7 +37,7 @@ func TestKindConfigFitsKindsOwnTypes(t *testing.T) {
 	}
 }
 
-// With no micromamba, Kubernetes comes from its release site, for which a folder stands in.
+// Without micromamba, install downloads Kubernetes from its release site. Here a folder replaces that site.
 func TestInstallChecksTheReleasesChecksums(t *testing.T) {
 	site, path := t.TempDir(), t.TempDir()
 	for program := range strings.FieldsSeq("bash dirname go mkdir curl awk sha256sum mv rm chmod") {

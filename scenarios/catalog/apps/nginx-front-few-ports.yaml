@@ -1,4 +1,4 @@
-# nginx-front.yaml with few source ports, so that it uses each again within seconds, as a busy proxy does.
+# nginx-front.yaml with few source ports, so that it reuses each within seconds, as a busy proxy does.
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: nginx}

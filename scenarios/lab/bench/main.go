@@ -13,18 +13,14 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-
-	"github.com/olekukonko/tablewriter"
-	"github.com/olekukonko/tablewriter/renderer"
-	"github.com/olekukonko/tablewriter/tw"
+	"text/tabwriter"
 )
 
-type measure struct {
+// measures are taken in this order, as memory uses the result of rate.
+var measures = []struct {
 	name string
 	take func(*bench) ([]row, error)
-}
-
-var measures = []measure{
+}{
 	{"cpu", cpuPerRequest},
 	{"rate", highestRate},
 	{"fastcgi", fastCGICost},
@@ -51,61 +47,48 @@ func main() {
 }
 
 func run(ctx context.Context, names []string) error {
-	chosen, err := choose(names)
-	if err != nil {
-		return err
+	var known []string
+	for _, m := range measures {
+		known = append(known, m.name)
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return fmt.Errorf("there is no measure %q: choose from %s", name, strings.Join(known, ", "))
+		}
 	}
 	b, err := newBench(ctx)
 	if err != nil {
 		return err
 	}
-	defer b.close()
+	defer os.RemoveAll(b.dir)
 	var rows []row
 	var failures []error
-	for _, m := range chosen {
+	for _, m := range measures {
+		if ctx.Err() != nil || len(names) > 0 && !slices.Contains(names, m.name) {
+			continue
+		}
 		fmt.Fprintf(os.Stderr, "%s:\n", m.name)
 		taken, err := m.take(b)
 		if rows = append(rows, taken...); err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", m.name, err))
 		}
-		if ctx.Err() != nil {
-			break
-		}
 	}
 	return errors.Join(append(failures, printTable(rows))...)
 }
 
-func choose(names []string) ([]measure, error) {
-	var known []string
-	var chosen []measure
-	for _, m := range measures {
-		if known = append(known, m.name); len(names) == 0 || slices.Contains(names, m.name) {
-			chosen = append(chosen, m)
-		}
-	}
-	for _, name := range names {
-		if !slices.Contains(known, name) {
-			return nil, fmt.Errorf("there is no measure %q: choose from %s", name, strings.Join(known, ", "))
-		}
-	}
-	return chosen, nil
-}
-
+// printTable prints Markdown.
 func printTable(rows []row) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	table := tablewriter.NewTable(os.Stdout, tablewriter.WithRenderer(renderer.NewMarkdown()),
-		tablewriter.WithHeaderAutoFormat(tw.Off), tablewriter.WithHeaderAlignment(tw.AlignLeft))
-	table.Header("Measure", "Figure", "Target", "Met")
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 1, ' ', 0)
+	fmt.Fprint(table, "| Measure\t| Figure\t| Target\t| Met\t|\n| ---\t| ---\t| ---\t| ---\t|\n")
 	for _, r := range rows {
 		met := map[bool]string{true: "yes", false: "NO"}[r.met]
 		if r.target == "" {
 			met = ""
 		}
-		if err := table.Append(r.name, r.figure, r.target, met); err != nil {
-			return err
-		}
+		fmt.Fprintf(table, "| %s\t| %s\t| %s\t| %s\t|\n", r.name, r.figure, r.target, met)
 	}
-	return table.Render()
+	return table.Flush()
 }

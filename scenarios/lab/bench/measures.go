@@ -20,13 +20,13 @@ const (
 	trialLength = 5 * time.Second
 )
 
-// medians runs the tools in turn, so that a change in the machine's speed falls on them alike.
-// It returns each one's middle run by CPU time.
+// medians runs the tools in turn, so that a change in the machine's speed affects them equally.
+// It returns each one's median run by CPU time.
 func medians(load schedule, tools ...tool) ([]outcome, error) {
 	runs := make([][]outcome, len(tools))
 	for range rounds {
 		for i, send := range tools {
-			o, err := whole(send, load)
+			o, err := cleanRun(send, load)
 			if err != nil {
 				return nil, err
 			}
@@ -41,8 +41,8 @@ func medians(load schedule, tools ...tool) ([]outcome, error) {
 	return middle, nil
 }
 
-// whole discards a run that did not carry its load, as its cost would mean nothing.
-func whole(send tool, load schedule) (o outcome, err error) {
+// cleanRun repeats a run until it delivers its load, as the cost of any other run means nothing.
+func cleanRun(send tool, load schedule) (o outcome, err error) {
 	// One pause of the machine can make vegeta collapse, so short runs get many tries.
 	for range max(1, int(time.Minute/load.length())) {
 		if o, err = send(load); err != nil || o.failed == 0 && o.good*100 >= load.requests*95 {
@@ -78,11 +78,8 @@ func highestRate(b *bench) ([]row, error) {
 			}
 			return load.held(o.tally), err
 		})
-		if err != nil {
-			return nil, err
-		}
-		if rate == 0 {
-			return nil, errors.New("no rate was held: try again on a quiet machine")
+		if err != nil || rate == 0 {
+			return nil, cmp.Or(err, errors.New("no rate was held: try again on a quiet machine"))
 		}
 		rates = append(rates, rate)
 	}
@@ -112,7 +109,7 @@ func peakMemory(b *bench) ([]row, error) {
 	var peaks []float64
 	interval := steady(max(30_000, 0.8*b.heldRate), 0).interval
 	for _, requests := range []int{1e6, 10e6} {
-		o, err := whole(b.rollprobe(nginx, "reuse"), schedule{interval, requests})
+		o, err := cleanRun(b.rollprobe(nginx, "reuse"), schedule{interval, requests})
 		if err != nil {
 			return nil, err
 		}
@@ -126,7 +123,7 @@ func peakMemory(b *bench) ([]row, error) {
 }
 
 func newConnections(b *bench) ([]row, error) {
-	// On loopback alone, Linux takes over ports in TIME_WAIT, which would hide a shortage.
+	// By default Linux reuses ports in TIME_WAIT on loopback, which would hide a shortage of ports.
 	strict := server{nginx.url, func(b *bench) ([]string, error) {
 		command, err := nginx.prepare(b)
 		return append([]string{"sh", "-c", `echo 0 >/proc/sys/net/ipv4/tcp_tw_reuse && exec "$@"`, "sh"}, command...), err
@@ -165,7 +162,7 @@ func underStrain(b *bench) ([]row, error) {
 
 func idleCost(b *bench) ([]row, error) {
 	load := steady(20, 15*time.Second)
-	o, err := whole(b.rollprobe(nginx, "both"), load)
+	o, err := cleanRun(b.rollprobe(nginx, "both"), load)
 	if err != nil {
 		return nil, err
 	}

@@ -31,12 +31,12 @@ type result struct {
 	good  bool
 }
 
-// tally judges a run from its results.
+// tally counts a run's results.
 type tally struct{ good, failed, onTime int }
 
 // count reads the results twice, so that this process stays small: a child's peak memory starts
-// from its parent's. vegeta does not record when it began, so for every tool the schedule is
-// laid so that the promptest request has no lag.
+// from its parent's. vegeta does not record when it began, so for every tool the start is
+// taken to be the time that gives the most punctual request no lag.
 func (s schedule) count(each func(func(result)) error) (t tally, err error) {
 	offset := func(r result) time.Duration { return r.start - time.Duration(r.seq)*s.interval }
 	began := time.Duration(math.MaxInt64)

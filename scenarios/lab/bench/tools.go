@@ -24,7 +24,7 @@ type outcome struct {
 	tally
 	// fileBytes is the size of the results that the tool wrote.
 	fileBytes int64
-	// drops counts the errors that rollprobe laid at the server's door, by name.
+	// drops counts the errors that rollprobe blamed on the server, by name.
 	drops map[string]int
 }
 
@@ -59,7 +59,7 @@ func (b *bench) rollprobe(s server, connections string) tool {
 		}); err != nil {
 			return o, err
 		}
-		return o.judged("rollprobe "+s.url+" "+connections, load, file, func(yield func(result)) error {
+		return o.tallied("rollprobe "+s.url+" "+connections, load, file, func(yield func(result)) error {
 			return rec.EachRequest(func(r recording.Request) { yield(result{r.Seq, r.Start, r.Error == ""}) })
 		})
 	}
@@ -75,7 +75,7 @@ func (b *bench) vegeta(load schedule) (o outcome, err error) {
 	if err != nil || o.exitCode != 0 {
 		return o, errors.Join(err, errors.New(o.output))
 	}
-	return o.judged("vegeta", load, file, func(yield func(result)) error { return eachVegetaResult(file, yield) })
+	return o.tallied("vegeta", load, file, func(yield func(result)) error { return eachVegetaResult(file, yield) })
 }
 
 func eachVegetaResult(path string, yield func(result)) error {
@@ -95,7 +95,7 @@ func eachVegetaResult(path string, yield func(result)) error {
 	}
 }
 
-func (o outcome) judged(name string, load schedule, file string, each func(func(result)) error) (outcome, error) {
+func (o outcome) tallied(name string, load schedule, file string, each func(func(result)) error) (outcome, error) {
 	info, err := os.Stat(file)
 	if err != nil {
 		return o, err

@@ -84,6 +84,8 @@ func file(data []byte) entry {
 	return entry{tar.Header{Mode: 0o755, Size: int64(len(data))}, data}
 }
 
+var libraryPath = regexp.MustCompile(`(/\S+) \(0x`)
+
 func archive(paths []string) ([]byte, error) {
 	entries := map[string]entry{
 		"/etc/passwd": file([]byte("root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n")),
@@ -103,8 +105,12 @@ func archive(paths []string) ([]byte, error) {
 		if !renamed {
 			target = source
 		}
-		sources := libraries(source)
-		sources[target] = source
+		sources := map[string]string{target: source}
+		// ldd fails on static programs and on data files, which need no libraries, and is absent on macOS.
+		listing, _ := exec.Command("ldd", source).Output()
+		for _, library := range libraryPath.FindAllStringSubmatch(string(listing), -1) {
+			sources[library[1]] = library[1]
+		}
 		for target, source := range sources {
 			data, err := os.ReadFile(source)
 			if err != nil {
@@ -128,16 +134,4 @@ func archive(paths []string) ([]byte, error) {
 	}
 	err := writer.Close()
 	return out.Bytes(), err
-}
-
-var libraryPath = regexp.MustCompile(`(/\S+) \(0x`)
-
-func libraries(program string) map[string]string {
-	// ldd fails on static programs and on data files, which need nothing, and is absent on macOS.
-	listing, _ := exec.Command("ldd", program).Output()
-	found := map[string]string{}
-	for _, match := range libraryPath.FindAllStringSubmatch(string(listing), -1) {
-		found[match[1]] = match[1]
-	}
-	return found
 }

@@ -37,9 +37,9 @@ type server struct {
 	started  time.Time
 	slots    chan struct{}
 	stopping atomic.Bool
-	// leaving ends when it is time to close the WebSockets, which sockets counts.
-	leaving context.Context
-	sockets sync.WaitGroup
+	// shutdown ends when it is time to close the WebSockets. sockets counts the open ones.
+	shutdown context.Context
+	sockets  sync.WaitGroup
 }
 
 func main() {
@@ -52,9 +52,9 @@ func main() {
 	time.Sleep(*startDelay)
 
 	pod, _ := os.Hostname()
-	leaving, leave := context.WithCancel(context.Background())
-	defer leave()
-	s := &server{pod: pod, started: time.Now(), slots: make(chan struct{}, *workers), leaving: leaving}
+	shutdown, closeSockets := context.WithCancel(context.Background())
+	defer closeSockets()
+	s := &server{pod: pod, started: time.Now(), slots: make(chan struct{}, *workers), shutdown: shutdown}
 	calls := s.serveGRPC()
 	web := &http.Server{Addr: *listen, Handler: s, ReadHeaderTimeout: time.Minute, Protocols: new(http.Protocols)}
 	web.Protocols.SetHTTP1(true)
@@ -72,8 +72,8 @@ func main() {
 	case "ignore":
 		select {}
 	}
-	// Closing an idle connection can cross a request on the wire. Telling each client to leave
-	// in an answer cannot, so keep answering for a while first.
+	// Closing an idle connection races with a request that is being sent on it. Answering with
+	// "Connection: close" has no such race, so do that for a while first.
 	s.stopping.Store(true)
 	time.Sleep(*drainTime)
 	if err := web.Shutdown(context.Background()); err != nil {
@@ -81,7 +81,7 @@ func main() {
 	}
 	calls.GracefulStop()
 	// Shutdown does not know of upgraded connections.
-	leave()
+	closeSockets()
 	s.sockets.Wait()
 }
 
@@ -99,7 +99,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Pod", s.pod)
 	status := s.answer(r.Context(), r.URL.Path)
 	if status == http.StatusOK && r.Header.Get("Upgrade") == "websocket" {
-		s.hold(w, r)
+		s.echo(w, r)
 		return
 	}
 	if s.stopping.Load() && r.ProtoMajor == 1 {

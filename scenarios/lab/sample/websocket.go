@@ -7,8 +7,8 @@ import (
 	"github.com/coder/websocket"
 )
 
-// hold echoes a WebSocket's messages, and says goodbye when the server leaves.
-func (s *server) hold(w http.ResponseWriter, r *http.Request) {
+// echo returns a WebSocket's messages, and sends a close frame when the server shuts down.
+func (s *server) echo(w http.ResponseWriter, r *http.Request) {
 	s.sockets.Add(1)
 	defer s.sockets.Done()
 	socket, err := websocket.Accept(w, r, nil)
@@ -16,7 +16,7 @@ func (s *server) hold(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer func() { _ = socket.CloseNow() }()
-	defer context.AfterFunc(s.leaving, func() { _ = socket.Close(websocket.StatusGoingAway, "") })()
+	defer context.AfterFunc(s.shutdown, func() { _ = socket.Close(websocket.StatusGoingAway, "") })()
 	for {
 		kind, message, err := socket.Read(context.Background())
 		if err != nil {
