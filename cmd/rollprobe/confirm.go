@@ -31,7 +31,7 @@ func (c *controls) group(dryRun string) flagGroup {
 	})
 }
 
-// planView is a plan as people, and -o json, see it.
+// planView is a plan as it is printed, in text or JSON.
 type planView struct {
 	Context   string        `json:"context"`
 	Cluster   string        `json:"cluster"`
@@ -95,7 +95,7 @@ func (v planView) write(w io.Writer, withRisks bool) {
 	}
 }
 
-// confirm asks, once the plan has been shown.
+// confirm asks whether to go ahead. Show the plan first.
 func (a *app) confirm(ctx context.Context, c *controls) error {
 	if c.yes {
 		return nil
@@ -114,7 +114,7 @@ func (a *app) confirm(ctx context.Context, c *controls) error {
 		a.say("")
 		return ctx.Err()
 	case answer := <-answers:
-		if !slices.Contains([]string{"y", "yes"}, answer) {
+		if answer != "y" && answer != "yes" {
 			return errors.New("nothing was changed")
 		}
 		return nil

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,6 +12,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/spf13/cobra"
 )
+
+// Most parallel tests here only wait for their load's schedule, so more can run at once than there are cores.
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "16")
+	m.Run()
+}
 
 // outcome is what one command line did.
 type outcome struct {
@@ -158,7 +165,7 @@ func TestEveryCommandsHelpHasAnExample(t *testing.T) {
 	})
 }
 
-func TestSuitePassesOverTheBodyThatAFlagNames(t *testing.T) {
+func TestSuiteSkipsTheBodyThatAFlagNames(t *testing.T) {
 	body := saveFile(t, "body.json", `{"id": 1}`)
 	if err := os.WriteFile(filepath.Join(filepath.Dir(body), "gate.yaml"), []byte("workload: deploy/web"), 0o600); err != nil {
 		t.Fatal(err)

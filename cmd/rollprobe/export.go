@@ -53,7 +53,7 @@ rollprobe export --selector team=shop --drill '0 10 * * 1-5' --yes`),
 	return command
 }
 
-// exportFlags are those that mean the same in a printed Deployment.
+// exportFlags are the flags that 'export' shares with 'manifests exporter'.
 func exportFlags(e *exporter.Exporter) []flagGroup {
 	groups := []flagGroup{group("Exporter", func(f *pflag.FlagSet) {
 		f.StringVarP(&e.Selector, "selector", "l", "", "also probe the namespace's workloads with these `labels`, as they come and go")
@@ -113,9 +113,9 @@ func (a *app) export(ctx context.Context, e *exporter.Exporter, control *control
 	return e.Run(ctx, reload)
 }
 
-// readTargets makes a scenario like plain of each workload in args, and reads the other arguments as files.
-func readTargets(args []string, plain scenarios.Scenario, flags *pflag.FlagSet) ([]*scenarios.Scenario, error) {
-	workloads, paths, err := sortTargets(args)
+// readTargets makes a copy of defaults for each workload in args, and reads the other arguments as scenario files.
+func readTargets(args []string, defaults scenarios.Scenario, flags *pflag.FlagSet) ([]*scenarios.Scenario, error) {
+	workloads, paths, err := splitTargets(args)
 	if err != nil {
 		return nil, err
 	}
@@ -129,15 +129,15 @@ func readTargets(args []string, plain scenarios.Scenario, flags *pflag.FlagSet) 
 		}
 	}
 	for _, workload := range workloads {
-		s := plain
+		s := defaults
 		s.Workload = workload
 		all = append(all, &s)
 	}
 	return all, nil
 }
 
-// sortTargets takes deploy/web for a workload even where there is such a folder, and ./deploy/web for the folder.
-func sortTargets(args []string) (workloads, paths []string, err error) {
+// splitTargets separates workloads from paths. deploy/web is a workload even if such a folder exists: ./deploy/web is the folder.
+func splitTargets(args []string) (workloads, paths []string, err error) {
 	parse := func(reference string) error {
 		options := probe.DefaultOptions()
 		options.Workload = reference
@@ -159,7 +159,7 @@ func sortTargets(args []string) (workloads, paths []string, err error) {
 		case missing == nil:
 			paths = append(paths, arg)
 		default:
-			return nil, nil, fmt.Errorf("%q is no workload and no file: write KIND/NAME, such as deploy/web, or the path of a scenario", arg)
+			return nil, nil, fmt.Errorf("%q is neither a workload nor a file: write KIND/NAME, such as deploy/web, or the path of a scenario", arg)
 		}
 	}
 	return workloads, paths, nil

@@ -62,8 +62,8 @@ func (a *app) addBuiltIns(root *cobra.Command) {
 	}
 }
 
-// usage lists flags by group, and leaves other commands to cobra's own.
-func (a *app) usage(cobras func(*cobra.Command) error) func(*cobra.Command) error {
+// usage lists a command's flags by group. A command with no groups gets cobra's default usage.
+func (a *app) usage(fallback func(*cobra.Command) error) func(*cobra.Command) error {
 	return func(command *cobra.Command) error {
 		text := fmt.Sprintf("Usage:\n  %s\n\nExamples:\n%s\n", command.UseLine(), command.Example)
 		for _, g := range a.groups[command] {
@@ -73,11 +73,11 @@ func (a *app) usage(cobras func(*cobra.Command) error) func(*cobra.Command) erro
 			var plain strings.Builder
 			out := command.OutOrStderr()
 			command.SetOut(&plain)
-			_ = cobras(command) // a Builder takes any write
+			_ = fallback(command) // a Builder takes any write
 			command.SetOut(out)
 			text = plain.String()
 		}
-		// A switch is plainer without the values that it could be given.
+		// Hide the "[=true|false]" that pflag prints after some boolean flags.
 		const values = "[=true|false]"
 		_, err := fmt.Fprint(command.OutOrStderr(), strings.ReplaceAll(text, values, strings.Repeat(" ", len(values))))
 		return err

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"github.com/spf13/pflag"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/rollprobe/rollprobe/probe"
@@ -18,18 +17,13 @@ func newKubeFlags() kubeFlags {
 	return kubeFlags{flags}
 }
 
-func (k kubeFlags) group() flagGroup {
-	return group(kubeGroupTitle, func(f *pflag.FlagSet) { k.AddFlags(f) })
-}
+func (k kubeFlags) group() flagGroup { return group(kubeGroupTitle, k.AddFlags) }
 
 // cluster uses a scenario's context unless --context is given.
 func (k kubeFlags) cluster(contextName string) probe.Cluster {
-	if given := *k.Context; given != "" {
-		contextName = given
-	} else {
+	if *k.Context == "" {
 		*k.Context = contextName
 		defer func() { *k.Context = "" }()
 	}
-
-	return probe.Cluster{Kubeconfig: k.ToRawKubeConfigLoader(), Context: contextName, Namespace: *k.Namespace}
+	return probe.Cluster{Kubeconfig: k.ToRawKubeConfigLoader(), Context: *k.Context, Namespace: *k.Namespace}
 }

@@ -28,9 +28,8 @@ rollprobe load --targets targets.txt -o vegeta | vegeta plot > plot.html`),
 			if err := scenario.Outputs.Check("", scenario.Files()...); err != nil {
 				return err
 			}
-			progress := a.newProgress()
-			rec, err := probe.Load(command.Context(), scenario.Options, progress.update)
-			if progress.clear(); err != nil {
+			rec, err := probe.Load(command.Context(), scenario.Options, a.progress.update)
+			if a.progress.clear(); err != nil {
 				return err
 			}
 			return a.explain(rec, scenario.Outputs, output)

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// expectOwnFault checks that load was given up as unsent, with advice, and that nothing counts as dropped.
+// expectOwnFault checks that the report blames the prober, gives this advice, and counts no drop.
 func (o outcome) expectOwnFault(t *testing.T, advice string) {
 	t.Helper()
 	got := o.report(t)
@@ -38,14 +38,14 @@ func TestRunningOutOfPortsIsInconclusive(t *testing.T) {
 		t.Fatal("the range of ports cannot be narrowed:", err)
 	}
 	got := invoke(t, "load", url, "--rate", "200", "--duration", "200ms", "--connections", "new", "--response-timeout", "1m", "-o", "json")
-	// A machine that pauses for a second gives the prober a greater fault to name.
+	// If the machine pauses for a second, the report names prober-stalled instead.
 	if !strings.Contains(got.out, "prober-stalled") {
 		got.expectOwnFault(t, "out-of-ports")
 	}
 	got.expectOwnFault(t, "went unsent")
 }
 
-// inOwnNetwork runs the test again in a new network namespace, and reports true there.
+// inOwnNetwork runs the test again in a new network namespace. It returns true only in that second process.
 func inOwnNetwork(t *testing.T) bool {
 	t.Helper()
 	const marker = "ROLLPROBE_TEST_OWN_NETWORK"

@@ -177,6 +177,7 @@ func TestWrongScriptIsBadInput(t *testing.T) {
 }
 
 func TestEachLimitOfZeroIsALimit(t *testing.T) {
+	t.Parallel()
 	var count atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		if count.Add(1)%10 == 5 {
@@ -184,7 +185,7 @@ func TestEachLimitOfZeroIsALimit(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	// Each stands beside a limit that allows the drops, so that the default of none does not apply.
+	// Each limit of 0 is paired with one that allows the drops, so that the default budget of no drops does not apply.
 	for _, limits := range []string{
 		"--max-dropped 100 --max-outage 0", "--max-dropped 100 --max-outage 0s", "--max-outage 1m --max-dropped 0", "--max-dropped 100 --max-dropped-ratio 0",
 	} {

@@ -78,11 +78,8 @@ func (a *app) jobCommand() *cobra.Command {
 		Args:    arguments(1, 2, "one workload, such as deploy/web"), ValidArgsFunction: completeKinds,
 		RunE: func(command *cobra.Command, args []string) error {
 			scenario.Workload = strings.Join(args, "/")
-			forwarded, err := spellFlags(append(runFlags, group("", output.addTo)), command.Flags())
-			if err == nil {
-				err = scenario.Check()
-			}
-			if err != nil {
+			forwarded, err := flagArguments(append(runFlags, group("", output.addTo)), command.Flags())
+			if err := cmp.Or(err, scenario.Check()); err != nil {
 				return err
 			}
 			if command.Flags().Changed("agent-image") {
@@ -100,8 +97,8 @@ func (a *app) jobCommand() *cobra.Command {
 	return command
 }
 
-// spellFlags writes out again those flags of groups that were given.
-func spellFlags(groups []flagGroup, given *pflag.FlagSet) (spelled []string, err error) {
+// flagArguments turns the flags of groups that were given back into command-line arguments.
+func flagArguments(groups []flagGroup, given *pflag.FlagSet) (args []string, err error) {
 	for _, g := range groups {
 		g.Flags.VisitAll(func(flag *pflag.Flag) {
 			if !given.Changed(flag.Name) {
@@ -115,9 +112,9 @@ func spellFlags(groups []flagGroup, given *pflag.FlagSet) (spelled []string, err
 				err = fmt.Errorf("the pod will not have %s: drop --%s, or add it with a volume to what is printed", path, flag.Name)
 			}
 			for _, value := range values {
-				spelled = append(spelled, "--"+flag.Name+"="+value)
+				args = append(args, "--"+flag.Name+"="+value)
 			}
 		})
 	}
-	return spelled, err
+	return args, err
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -36,17 +35,10 @@ files go into a ConfigMap, or into a Secret if they may hold credentials, as do 
 rollprobe manifests exporter rollouts/ --exporter-namespace monitoring --service-monitor`),
 		ValidArgsFunction: completeKinds,
 		RunE: func(command *cobra.Command, args []string) error {
-			targets, err := readTargets(args, e.Selected, command.Flags())
-			if err == nil {
-				err = e.Check()
-			}
-			if err == nil {
-				spec.Arguments, err = spellFlags(forwardable, command.Flags())
-			}
-			if err == nil {
-				err = describeTargets(&spec, e, targets, namespace)
-			}
-			if err != nil {
+			targets, badTarget := readTargets(args, e.Selected, command.Flags())
+			forwarded, badFlag := flagArguments(forwardable, command.Flags())
+			spec.Arguments = forwarded
+			if err := cmp.Or(badTarget, e.Check(), badFlag, describeTargets(&spec, e, targets, namespace)); err != nil {
 				return err
 			}
 			manifests.Namespace = cmp.Or(manifests.Namespace, namespace)
@@ -66,7 +58,7 @@ rollprobe manifests exporter rollouts/ --exporter-namespace monitoring --service
 	return command
 }
 
-// describeTargets adds them to spec. namespace, if set, is that of all.
+// describeTargets adds the targets to spec. namespace, if set, overrides each target's own.
 func describeTargets(spec *probe.ExporterSpec, e *exporter.Exporter, targets []*scenarios.Scenario, namespace string) error {
 	spec.Workloads, spec.Files, spec.Selector, spec.Drills = map[string][]string{}, map[string]string{}, e.Selector, e.Drill != ""
 	if e.Selector != "" {
@@ -87,9 +79,8 @@ func describeTargets(spec *probe.ExporterSpec, e *exporter.Exporter, targets []*
 			spec.Arguments = append(spec.Arguments, s.Workload)
 		}
 		if err != nil && s.Source != "" {
-			err = fmt.Errorf("%s: %w", s.Source, err)
-		}
-		if err != nil {
+			return fmt.Errorf("%s: %w", s.Source, err)
+		} else if err != nil {
 			return err
 		}
 		where := cmp.Or(namespace, s.Namespace)
@@ -104,14 +95,14 @@ func describeTargets(spec *probe.ExporterSpec, e *exporter.Exporter, targets []*
 	return nil
 }
 
-// credentialWords finds a secret in what no key of a scenario uses: a comment, or an anchor.
+// credentialWords finds likely secrets in a file's comments and unused anchors, which Settings does not show.
 var credentialWords = regexp.MustCompile(`(?i)authorization|cookie|token|password|secret`)
 
 func addScenarioFile(spec *probe.ExporterSpec, s *scenarios.Scenario) error {
 	switch {
 	case s.Context != "":
 		return errors.New("the exporter's pod has no kubeconfig: drop context")
-	case slices.ContainsFunc([]string{s.Targets, s.CACert, s.Cert, s.Key}, func(name string) bool { return name != "" }), strings.HasPrefix(s.Body, "@"):
+	case cmp.Or(s.Targets, s.CACert, s.Cert, s.Key) != "", strings.HasPrefix(s.Body, "@"):
 		return errors.New("the exporter's pod will not have the files that it names: drop them, and add them with a volume afterwards")
 	}
 	path := s.Source[:strings.LastIndex(s.Source, ":")]
@@ -119,7 +110,7 @@ func addScenarioFile(spec *probe.ExporterSpec, s *scenarios.Scenario) error {
 	if err != nil {
 		return err
 	}
-	// A scenario in a file with this name is named after its folder.
+	// A file called scenario or scenarios takes its folder's name, which the ConfigMap would otherwise lose.
 	name := filepath.Base(path)
 	if extension := filepath.Ext(name); strings.TrimSuffix(strings.TrimSuffix(name, extension), "s") == "scenario" {
 		whole, _ := filepath.Abs(path) // it has just been read

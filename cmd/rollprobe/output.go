@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/rollprobe/rollprobe/report"
-	"github.com/rollprobe/rollprobe/scenarios"
 )
 
 // format is the value of -o.
@@ -27,9 +27,7 @@ func (f *format) Type() string   { return "format" }
 func (f *format) String() string { return f.name }
 
 func (f *format) Set(name string) error {
-	if alias, known := map[string]string{"text": "table", "md": "markdown"}[name]; known {
-		name = alias
-	}
+	name = cmp.Or(map[string]string{"text": "table", "md": "markdown"}[name], name)
 	if !slices.Contains(f.allowed, name) {
 		return fmt.Errorf("choose from %s", strings.Join(f.allowed, ", "))
 	}
@@ -41,7 +39,7 @@ func (f *format) addTo(flags *pflag.FlagSet) {
 	flags.VarP(f, "output", "o", "what to print: "+strings.Join(f.allowed, ", "))
 }
 
-// printable is what every command's result can do.
+// printable is the result of a command.
 type printable interface {
 	WriteText(w io.Writer, color bool) error
 	WriteJSON(io.Writer) error
@@ -55,20 +53,15 @@ func (a *app) print(result printable, f *format) error {
 	case "markdown":
 		return result.WriteMarkdown(a.out)
 	}
-	return result.WriteText(a.out, a.color())
+	return result.WriteText(a.out, isTerminal(a.out) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb")
 }
 
-// deliver writes results everywhere that was asked for, and sets the exit code.
-func (a *app) deliver(suite *report.Suite, outputs scenarios.Outputs, show func() error) {
-	a.conclude(suite.Verdict, outputs.Write("", suite), show())
-}
-
-// conclude sets the exit code. A pass whose results were lost must not look like any other.
+// conclude sets the exit code. A pass whose results could not be written becomes inconclusive.
 func (a *app) conclude(verdict report.Verdict, writeErrors ...error) {
 	a.exitCode = verdict.ExitCode()
 	for _, err := range writeErrors {
 		if err != nil {
-			a.complain(err)
+			a.printError(err)
 			a.exitCode = cmp.Or(a.exitCode, report.Inconclusive.ExitCode())
 		}
 	}

@@ -18,9 +18,9 @@ import (
 
 const (
 	redrawEvery = 100 * time.Millisecond
-	// In a log, a line is added for each change, but not within plainEvery of the last, and at least every remindEvery.
-	plainEvery  = time.Second
-	remindEvery = 10 * time.Second
+	// A log gets a line when something changes, at most once in logAtMost, and at least once in logAtLeast.
+	logAtMost  = time.Second
+	logAtLeast = 10 * time.Second
 )
 
 // progress shows a run on standard error: one live line on a terminal, and plain lines elsewhere.
@@ -30,16 +30,16 @@ type progress struct {
 	// terminal is nil in a log.
 	terminal *os.File
 
-	mu                 sync.Mutex
-	shown              time.Time
-	phase, waiting     string
-	drawn, lineIsBegun bool
+	mu             sync.Mutex
+	shown          time.Time
+	phase, waiting string
+	drawn, midLine bool
 }
 
-func (a *app) newProgress() *progress {
-	p := &progress{out: a.err}
-	if isTerminal(a.err) && os.Getenv("TERM") != "dumb" && os.Getenv("CI") == "" {
-		p.terminal = a.err.(*os.File)
+func newProgress(out io.Writer) *progress {
+	p := &progress{out: out}
+	if isTerminal(out) && os.Getenv("TERM") != "dumb" && os.Getenv("CI") == "" {
+		p.terminal = out.(*os.File)
 	}
 	return p
 }
@@ -50,9 +50,9 @@ func (p *progress) update(now probe.Progress) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	waiting, since := digits.ReplaceAllString(now.Waiting, ""), time.Since(p.shown)
-	due := now.Phase != p.phase || since >= remindEvery ||
-		waiting != p.waiting && waiting != "" && (since >= plainEvery || now.Sent == 0 || now.Phase == "finish")
-	if !due && (p.terminal == nil || since < redrawEvery) || p.terminal != nil && p.lineIsBegun {
+	due := now.Phase != p.phase || since >= logAtLeast ||
+		waiting != p.waiting && waiting != "" && (since >= logAtMost || now.Sent == 0 || now.Phase == "finish")
+	if !due && (p.terminal == nil || since < redrawEvery) || p.terminal != nil && p.midLine {
 		return
 	}
 	p.phase, p.waiting, p.shown = now.Phase, waiting, time.Now()
@@ -86,7 +86,7 @@ func describeProgress(p probe.Progress) string {
 	return strings.TrimRight(fmt.Sprintf("%4s %-8s %s", clock, p.Phase, strings.Join(parts, "; ")), " ")
 }
 
-// clear takes the live line away.
+// clear erases the terminal's live line.
 func (p *progress) clear() { _, _ = p.Write(nil) }
 
 func (p *progress) Write(text []byte) (int, error) {
@@ -97,7 +97,7 @@ func (p *progress) Write(text []byte) (int, error) {
 		p.drawn = false
 	}
 	if len(text) > 0 {
-		p.lineIsBegun = text[len(text)-1] != '\n'
+		p.midLine = text[len(text)-1] != '\n'
 	}
 	return p.out.Write(text)
 }

@@ -71,17 +71,19 @@ func TestAllThatWasReleasedIsStillOffered(t *testing.T) {
 // addGoNames covers the JSON fields too, as each is an exported field with its tag.
 func (l *listing) addGoNames(t *testing.T) {
 	const module = "github.com/rollprobe/rollprobe/"
-	public := []string{"probe", "probe/recording", "report", "scenarios", "scenarios/exporter"}
+	public := []string{module + "probe", module + "probe/recording", module + "report", module + "scenarios", module + "scenarios/exporter"}
+	// One call lists them all, as each call takes most of a second.
+	output, err := exec.Command("go", append([]string{"list", "-export", "-f", "{{.Export}}"}, public...)...).Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	files := strings.Split(strings.TrimSpace(string(output)), "\n")
 	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
-		file, err := exec.Command("go", "list", "-export", "-f", "{{.Export}}", path).Output()
-		if err != nil {
-			return nil, err
-		}
-		return os.Open(strings.TrimSpace(string(file)))
+		return os.Open(files[slices.Index(public, path)])
 	})
 	aliases := map[string]string{}
 	for _, path := range public {
-		pkg, err := compiled.Import(module + path)
+		pkg, err := compiled.Import(path)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -104,7 +106,7 @@ func (l *listing) addGoNames(t *testing.T) {
 func (l *listing) addObject(name string, object types.Object) {
 	switch object := object.(type) {
 	case *types.Const:
-		// The format that is written may move on.
+		// The value of recording.Version may rise.
 		if l.add("const %s %s", name, spell(object.Type())); name != "recording.Version" {
 			l.add("const %s = %s", name, object.Val().ExactString())
 		}
@@ -175,7 +177,7 @@ func (l *listing) addCommands() {
 	}
 }
 
-// addScenarioKeys goes by the schema, which another test keeps equal to what files may hold.
+// addScenarioKeys reads the keys from the schema, which TestSchemaIsCurrent keeps up to date.
 func (l *listing) addScenarioKeys(t *testing.T) {
 	var schema struct {
 		Definitions struct {
@@ -235,7 +237,7 @@ func (l *listing) addExporter(t *testing.T) {
 	}
 }
 
-// addSamples keeps the stored files from being written again. Their packages test that they open whole.
+// addSamples lists the checksums of the stored samples, so that none is regenerated. Their own packages test that they open.
 func (l *listing) addSamples(t *testing.T) {
 	for _, pattern := range []string{"probe/recording/testdata/version*.rec", "scenarios/testdata/version*/*"} {
 		paths, _ := filepath.Glob("../../" + pattern)

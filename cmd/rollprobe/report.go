@@ -41,7 +41,7 @@ rollprobe report run.rec -o vegeta | vegeta report`),
 	return command
 }
 
-// explain delivers the report of a recording, and closes it.
+// explain analyses a recording, writes and prints its report, and closes the recording.
 func (a *app) explain(rec *recording.Recording, outputs scenarios.Outputs, output *format) error {
 	defer func() { _ = rec.Close() }()
 	result, err := report.Analyze(rec)
@@ -49,14 +49,13 @@ func (a *app) explain(rec *recording.Recording, outputs scenarios.Outputs, outpu
 		return err
 	}
 	suite := result.Alone()
-	a.deliver(suite, outputs, func() error {
-		if output.name == "vegeta" {
-			return report.WriteVegeta(a.out, rec)
-		}
-		return a.print(suite, output)
-	})
-	if output.name == "vegeta" && result.Verdict == report.Inconclusive {
-		a.complain(errors.New(result.Summary))
+	if output.name != "vegeta" {
+		a.conclude(suite.Verdict, outputs.Write("", suite), a.print(suite, output))
+		return nil
+	}
+	a.conclude(suite.Verdict, outputs.Write("", suite), report.WriteVegeta(a.out, rec))
+	if result.Verdict == report.Inconclusive {
+		a.printError(errors.New(result.Summary))
 	}
 	return nil
 }

@@ -34,40 +34,40 @@ type app struct {
 	name     string
 	exitCode int
 	groups   map[*cobra.Command][]flagGroup
-	// wayBack says how to undo what is left if the process quits before it has cleaned up.
-	wayBack atomic.Pointer[string]
+	progress *progress
+	// undoHint says how to undo what is left if the process quits before it has cleaned up.
+	undoHint atomic.Pointer[string]
 }
 
 // execute runs the command line, and returns its exit code.
 func execute(ctx context.Context, s streams, args []string) int {
-	a := &app{streams: s, name: "rollprobe"}
-	if strings.HasPrefix(filepath.Base(args[0]), "kubectl-") {
+	a := &app{streams: s, name: "rollprobe", progress: newProgress(s.err)}
+	if program := filepath.Base(args[0]); strings.HasPrefix(program, "kubectl-") {
 		a.name = "kubectl rollprobe"
-	}
-	if strings.HasPrefix(filepath.Base(args[0]), "kubectl_complete-") {
+	} else if strings.HasPrefix(program, "kubectl_complete-") {
 		args = append([]string{args[0], cobra.ShellCompRequestCmd}, args[1:]...)
 	}
 	root := a.rootCommand()
 	root.SetArgs(args[1:])
 	switch command, err := root.ExecuteContextC(ctx); {
 	case err != nil && cmp.Or(command.Context(), ctx).Err() != nil:
-		a.complain(errors.New("interrupted before the workload was changed"))
+		a.printError(errors.New("interrupted before the workload was changed"))
 		return report.Inconclusive.ExitCode()
 	case err != nil && strings.HasPrefix(err.Error(), "unknown command"):
-		a.complain(fmt.Errorf("%w (see '%s --help')", err, a.name))
+		a.printError(fmt.Errorf("%w (see '%s --help')", err, a.name))
 		return exitBadInput
 	case err != nil:
-		a.complain(err)
+		a.printError(err)
 		return exitBadInput
 	}
 	return a.exitCode
 }
 
-func (a *app) complain(err error) {
+func (a *app) printError(err error) {
 	a.say("rollprobe: %s", strings.Join(strings.Fields(err.Error()), " "))
 }
 
-// say writes one line to standard error. Its arguments stay text.
+// say writes one line to standard error, with control characters made harmless.
 func (a *app) say(format string, args ...any) {
 	_, _ = fmt.Fprintln(a.err, report.Plain(fmt.Sprintf(format, args...)))
 }
@@ -91,15 +91,14 @@ rollprobe run deploy/web`),
 	root.SetOut(a.out)
 	root.SetErr(a.err)
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
-		var invalid *pflag.InvalidValueError
-		switch {
-		case !errors.As(err, &invalid):
+		switch invalid, isInvalid := errors.AsType[*pflag.InvalidValueError](err); {
+		case !isInvalid:
+			return fmt.Errorf("%w: see '%s --help'", err, command.CommandPath())
 		case invalid.GetFlag().Value.Type() == "bool":
 			return fmt.Errorf("--%s cannot be %q: write true or false", invalid.GetFlag().Name, invalid.GetValue())
 		default:
 			return fmt.Errorf("--%s cannot be %q: %w", invalid.GetFlag().Name, invalid.GetValue(), invalid.Unwrap())
 		}
-		return fmt.Errorf("%w: see '%s --help'", err, command.CommandPath())
 	})
 	root.AddCommand(a.runCommand(), a.suiteCommand(), a.tuneCommand(), a.exportCommand(), a.loadCommand(), a.reportCommand(),
 		a.compareCommand(), a.manifestsCommand(), a.versionCommand(), a.agentCommand())
@@ -128,7 +127,7 @@ func (a *app) agentCommand() *cobra.Command {
 	}
 }
 
-// arguments checks their number. A most of -1 is no limit.
+// arguments checks the number of a command's arguments. If most is -1, there is no upper limit.
 func arguments(least, most int, wanted string) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
 		if len(args) < least || most >= 0 && len(args) > most {
@@ -141,8 +140,4 @@ func arguments(least, most int, wanted string) cobra.PositionalArgs {
 func isTerminal(stream any) bool {
 	file, isFile := stream.(*os.File)
 	return isFile && term.IsTerminal(int(file.Fd()))
-}
-
-func (a *app) color() bool {
-	return isTerminal(a.out) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 }

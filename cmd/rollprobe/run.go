@@ -49,8 +49,7 @@ func completeKinds(*cobra.Command, []string, string) ([]string, cobra.ShellCompD
 }
 
 func (a *app) run(ctx context.Context, scenario *scenarios.Scenario, kube kubeFlags, control *controls) error {
-	progress := a.newProgress()
-	runner := a.newRunner(kube, progress, scenario.Repeat > 1)
+	runner := a.newRunner(kube, scenario.Repeat > 1)
 	plan, err := runner.Prepare(ctx, scenario)
 	if err != nil {
 		return err
@@ -74,22 +73,22 @@ func (a *app) run(ctx context.Context, scenario *scenarios.Scenario, kube kubeFl
 	outputs := scenario.Outputs
 	scenario.Outputs = scenarios.Outputs{}
 	suite, err := runner.Run(ctx, []*scenarios.Scenario{scenario})
-	if progress.clear(); err != nil {
+	if a.progress.clear(); err != nil {
 		return err
 	}
 	if scenario.Repeat == 1 && scenario.Baseline == "" {
 		suite = suite.Cases[0].Runs[0].Alone()
 	}
 	a.say("")
-	a.deliver(suite, outputs, func() error { return a.print(suite, control.format) })
+	a.conclude(suite.Verdict, outputs.Write("", suite), a.print(suite, control.format))
 	return nil
 }
 
-func (a *app) newRunner(kube kubeFlags, progress *progress, announce bool) *scenarios.Runner {
+func (a *app) newRunner(kube kubeFlags, announce bool) *scenarios.Runner {
 	return &scenarios.Runner{
-		Cluster: kube.cluster, Progress: progress.update, Output: progress,
+		Cluster: kube.cluster, Progress: a.progress.update, Output: a.progress,
 		Begin: func(s *scenarios.Scenario, round int) {
-			if progress.clear(); announce && s.Repeat > 1 {
+			if a.progress.clear(); announce && s.Repeat > 1 {
 				a.say("== %s, rollout %d of %d", cmp.Or(s.Name, s.Workload), round, s.Repeat)
 			} else if announce {
 				a.say("== %s", cmp.Or(s.Name, s.Workload))

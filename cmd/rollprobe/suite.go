@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -46,7 +47,7 @@ rollprobe suite rollouts/ --yes --repeat 3 --baseline baseline.json`),
 }
 
 func readScenarios(paths []string, flags *pflag.FlagSet, overrides *scenarios.Scenario) ([]*scenarios.Scenario, error) {
-	// The files that these flags name may be in a folder of scenarios.
+	// --body and --targets may name files in a folder of scenarios, which must not be read as scenarios.
 	defaults, outputs := scenarios.Default(), overrides.Outputs
 	defaults.Body, defaults.Targets = overrides.Body, overrides.Targets
 	all, err := scenarios.ReadWith(defaults, paths...)
@@ -55,11 +56,7 @@ func readScenarios(paths []string, flags *pflag.FlagSet, overrides *scenarios.Sc
 	}
 	ofWholeSuite := outputs.Flags()
 	for _, s := range all {
-		err := override(s, flags, ofWholeSuite)
-		if err == nil {
-			err = s.Check()
-		}
-		if err != nil {
+		if err := cmp.Or(override(s, flags, ofWholeSuite), s.Check()); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.Source, err)
 		}
 		paths = append(paths, s.Files()...)
@@ -67,7 +64,7 @@ func readScenarios(paths []string, flags *pflag.FlagSet, overrides *scenarios.Sc
 	return all, outputs.Check("", paths...)
 }
 
-// override sets the flags that were given on s, but for those of except, which may be nil.
+// override applies the given flags to s, except for those in except, which may be nil.
 func override(s *scenarios.Scenario, given, except *pflag.FlagSet) (err error) {
 	given.Visit(func(flag *pflag.Flag) {
 		if err == nil && (except == nil || except.Lookup(flag.Name) == nil) {
@@ -109,8 +106,7 @@ func (a *app) runSuite(ctx context.Context, all []*scenarios.Scenario, outputs s
 	if err := outputs.CheckRoom(""); err != nil {
 		return err
 	}
-	progress := a.newProgress()
-	runner := a.newRunner(kube, progress, true)
+	runner := a.newRunner(kube, true)
 	for _, s := range all {
 		plan, err := runner.Prepare(ctx, s)
 		if err != nil {
@@ -127,10 +123,10 @@ func (a *app) runSuite(ctx context.Context, all []*scenarios.Scenario, outputs s
 		return err
 	}
 	suite, err := runner.Run(ctx, all)
-	if progress.clear(); err != nil {
+	if a.progress.clear(); err != nil {
 		return err
 	}
 	a.say("")
-	a.deliver(suite, outputs, func() error { return a.print(suite, control.format) })
+	a.conclude(suite.Verdict, outputs.Write("", suite), a.print(suite, control.format))
 	return nil
 }

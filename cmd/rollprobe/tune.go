@@ -46,8 +46,7 @@ rollprobe tune deploy/web --restore`),
 }
 
 func (a *app) tune(ctx context.Context, tuner *scenarios.Tuner, kube kubeFlags, control *controls) error {
-	progress := a.newProgress()
-	tuning, err := tuner.Prepare(ctx, a.newRunner(kube, progress, true))
+	tuning, err := tuner.Prepare(ctx, a.newRunner(kube, true))
 	if err != nil {
 		return err
 	}
@@ -68,10 +67,10 @@ func (a *app) tune(ctx context.Context, tuner *scenarios.Tuner, kube kubeFlags, 
 	if err := a.confirm(ctx, control); err != nil {
 		return err
 	}
-	a.wayBack.Store(new("To put the workload back, run: " + tuning.Restore))
-	a.say("Should this be killed, this puts the workload back: %s", tuning.Restore)
+	a.undoHint.Store(new("To put the workload back, run: " + tuning.Restore))
+	a.say("If this process is killed, put the workload back with: %s", tuning.Restore)
 	result, err := tuning.Run(ctx)
-	if progress.clear(); err != nil {
+	if a.progress.clear(); err != nil {
 		return err
 	}
 	a.say("")
@@ -80,25 +79,24 @@ func (a *app) tune(ctx context.Context, tuner *scenarios.Tuner, kube kubeFlags, 
 }
 
 func (a *app) restore(ctx context.Context, options probe.Options, kube kubeFlags, control *controls) error {
-	loan, err := probe.Abandoned(ctx, kube.cluster(""), options)
+	session, err := probe.Abandoned(ctx, kube.cluster(""), options)
 	if err != nil {
 		return err
 	}
-	if loan == nil {
+	if session == nil {
 		a.say("No tuning of %s is unfinished, so there is nothing to restore.", options.Workload)
 		return nil
 	}
 	a.say("In context %s and namespace %s, %s gets back the settings that it had before the tuning (%s).",
-		loan.Cluster.Context, loan.Cluster.Namespace, options.Workload, loan.Identity)
+		session.Cluster.Context, session.Cluster.Namespace, options.Workload, session.Identity)
 	if control.dryRun {
 		return nil
 	}
 	if err := a.confirm(ctx, control); err != nil {
 		return err
 	}
-	progress := a.newProgress()
-	err = loan.Reclaim(ctx, progress.update)
-	if progress.clear(); err == nil {
+	err = session.Reclaim(ctx, a.progress.update)
+	if a.progress.clear(); err == nil {
 		a.say("It is restored.")
 	}
 	return err

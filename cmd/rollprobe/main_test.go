@@ -12,8 +12,8 @@ func TestOnlyAThirdSeparateInterruptQuits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var said strings.Builder
 		a, interrupts, exited := &app{streams: streams{err: &said}}, make(chan os.Signal), make(chan int, 1)
-		a.wayBack.Store(new("Run --restore."))
-		go a.quitIfInsisted(interrupts, func(code int) { exited <- code })
+		a.undoHint.Store(new("Run --restore."))
+		go a.quitOnThirdInterrupt(interrupts, func(code int) { exited <- code })
 		for i, c := range []struct {
 			after time.Duration
 			lines int
@@ -25,7 +25,7 @@ func TestOnlyAThirdSeparateInterruptQuits(t *testing.T) {
 			}
 		}
 		if code := <-exited; code != 3 || !strings.Contains(said.String(), "--restore") {
-			t.Errorf("it exits %d after %q, want 3 and the way back", code, said.String())
+			t.Errorf("it exits %d after %q, want 3 and how to undo", code, said.String())
 		}
 	})
 }
