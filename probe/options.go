@@ -3,11 +3,8 @@ package probe
 import (
 	"github.com/spf13/pflag"
 
-	"github.com/rollprobe/rollprobe/probe/internal/evidence"
 	"github.com/rollprobe/rollprobe/probe/internal/options"
 	"github.com/rollprobe/rollprobe/probe/internal/plan"
-	"github.com/rollprobe/rollprobe/probe/internal/route"
-	"github.com/rollprobe/rollprobe/probe/internal/trigger"
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 )
 
@@ -27,11 +24,10 @@ func (o Options) Check() error {
 	return err
 }
 
-// AxisFlags binds to o the flags that choose the route, the sources of evidence and the trigger. A flag's annotations
-// give its "choices", and say whether it is "secret", a "file" or "file-or-text", a "trigger", or one that works only "once".
-func (o *Options) AxisFlags() (routes, sources, triggers *pflag.FlagSet) {
-	into := (*options.Options)(o)
-	return options.Bind(into, route.Flags()), options.Bind(into, evidence.Flags()), options.Bind(into, trigger.Flags())
+// FlagsOf binds one group of flags to o: those of the "requests", the "target" or the "trigger". Their pflag annotations
+// list a flag's "choices", and mark it as "secret", "file", "at-file", "patch", "trigger" or "once".
+func (o *Options) FlagsOf(group string) *pflag.FlagSet {
+	return options.Bind((*options.Options)(o), plan.FlagGroups()[group])
 }
 
 // WorkloadKinds lists the kinds of workload that can be rolled, in lower case.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"k8s.io/client-go/tools/clientcmd"
@@ -88,7 +87,7 @@ func describePlan(ctx context.Context, in Cluster, checked *plan.Plan) *Plan {
 	p := &Plan{
 		Header: checked.Header, Notes: checked.Notes, Cluster: identity.Cluster, User: identity.User,
 		Changes:      !checked.TriggerKind.Passive || checked.Agents != nil || checked.Targets == nil,
-		SecretAction: slices.Contains(checked.TriggerKind.Flag.Marks, options.Secret),
+		SecretAction: checked.TriggerKind.Flag.Has(options.Secret),
 		Witness:      strings.Join(checked.Evidence.Actions, "; "), cluster: in,
 	}
 	if _, p.Action = checked.Trigger.Action(); checked.Targets != nil {

@@ -1,8 +1,6 @@
 package scenarios
 
-import (
-	"github.com/spf13/pflag"
-)
+import "github.com/spf13/pflag"
 
 // FlagGroup is flags that belong together in help.
 type FlagGroup struct {
@@ -13,7 +11,7 @@ type FlagGroup struct {
 // RunFlags binds the flags of a run to s. A scenario file's keys are the same flags, in camelCase.
 func (s *Scenario) RunFlags() []FlagGroup {
 	return []FlagGroup{
-		{"Target", s.targetFlags()}, {"Load", s.loadFlags()}, {"Rollout", s.rolloutFlags()},
+		{"Target", s.FlagsOf("target")}, {"Load", s.loadFlags()}, {"Rollout", s.rolloutFlags()},
 		{"Budget", s.budgetFlags(true)}, {"Results", s.outputFlags(true)}, {"Agent", s.agentFlags()},
 	}
 }
@@ -34,38 +32,8 @@ func (s *Scenario) allFlags() *pflag.FlagSet {
 func (s *Scenario) loadFlags() *pflag.FlagSet {
 	f := newFlagSet()
 	f.Var((*rateValue)(&s.Rate), "rate", "requests a second, all lanes together")
-	f.StringVar(&s.Connections, "connections", s.Connections, "the `lanes`: new, reuse or both (default both; new for FastCGI)")
 	f.Var((*durationValue)(&s.ResponseTimeout), "response-timeout", "how long a request may take")
-	f.StringVar(&s.Protocol, "protocol", s.Protocol, "the `protocol`: http, https, fastcgi, h2, h2c, grpc, grpcs, ws or wss (default: from the URL or the Service's port)")
-	f.StringVarP(&s.Method, "method", "X", s.Method, "the request's `method` (default GET; POST with a body)")
-	f.StringVar(&s.Path, "path", s.Path, "the request's `path` and query; for gRPC, /package.Service/Method (default: the health check)")
-	f.StringVar(&s.Host, "host", s.Host, "the `name` for the Host header and for TLS")
-	f.StringArrayVarP(&s.Headers, "header", "H", s.Headers, "a request `header`, as 'Name: value'; repeatable")
-	f.StringVar(&s.Body, "body", s.Body, "the request's body, as `text` or @FILE; for gRPC, JSON or serialized protobuf; for WebSocket, a message")
-	f.StringVar(&s.Targets, "targets", s.Targets, "a `file` of vegeta targets to send in turn")
-	f.StringVar(&s.Script, "script", s.Script, "FastCGI's SCRIPT_FILENAME, a `path` inside the container")
-	f.StringArrayVar(&s.Params, "param", s.Params, "a FastCGI parameter, as `NAME=VALUE`; repeatable")
-	f.StringVar(&s.CACert, "cacert", s.CACert, "a PEM `file` of the authorities to trust for the load")
-	f.StringVar(&s.Cert, "cert", s.Cert, "a PEM `file` with the load's client certificate")
-	f.StringVar(&s.Key, "key", s.Key, "a PEM `file` with that certificate's key")
-	f.BoolVarP(&s.Insecure, "insecure", "k", s.Insecure, "do not verify the certificate of the load's target")
-	f.StringVar(&s.ExpectStatus, "expect-status", s.ExpectStatus, "the good statuses, as a `list` like 200,301-302,4xx (default 2xx,3xx); for gRPC, like ok,not-found")
-	f.StringVar(&s.ExpectBody, "expect-body", s.ExpectBody, "`text` that a good answer's body holds")
-	return f
-}
-
-func (s *Scenario) targetFlags() *pflag.FlagSet {
-	f := newFlagSet()
-	f.StringVar(&s.Service, "service", s.Service, "send load to this Service, as `NAME[:PORT]` (default: the one that selects the pods)")
-	f.StringVar(&s.Via, "via", s.Via, "the Service's `address` to use: clusterip, nodeport or loadbalancer (default clusterip)")
-	f.StringVar(&s.IPFamily, "ip-family", s.IPFamily, "the `family` of that address: ipv4 or ipv6 (default: the Service's first)")
-	f.StringVar(&s.Ingress, "ingress", s.Ingress, "send load through the Ingress of this `name`")
-	f.StringVar(&s.URL, "url", s.URL, "send load to this `URL`")
-	f.StringVar(&s.From, "from", s.From, "the `place` to send from: local or cluster (default: local with --url or inside a pod)")
-	f.StringVar(&s.PodHeader, "pod-header", s.PodHeader, "a response `header` in which the application names its pod")
-	f.StringVar(&s.PodChecks, "pod-checks", s.PodChecks, "`when` to connect straight to starting and stopping pods: auto, on or off")
-	f.StringVar(&s.Witness, "witness", s.Witness, "`when` to read the pods' TCP counters through exec, to show that the load reaches them: auto, on or off")
-	f.BoolVar(&s.NoConntrack, "no-conntrack", s.NoConntrack, "do not read conntrack, even where that is permitted")
+	f.AddFlagSet(s.FlagsOf("requests"))
 	return f
 }
 
@@ -87,12 +55,7 @@ func (s *Scenario) agentFlags() *pflag.FlagSet {
 }
 
 func (s *Scenario) rolloutFlags() *pflag.FlagSet {
-	f := newFlagSet()
-	f.StringArrayVar(&s.SetImage, "set-image", s.SetImage, "roll by setting `CONTAINER=IMAGE`; repeatable")
-	f.StringVar(&s.Patch, "patch", s.Patch, "roll by applying a strategic merge or JSON `patch`, given as text or a file")
-	f.StringVar(&s.Apply, "apply", s.Apply, "roll by applying the manifests at this `path`")
-	f.StringVar(&s.Exec, "exec", s.Exec, "roll by running this shell `command`")
-	f.BoolVar(&s.NoTrigger, "no-trigger", s.NoTrigger, "wait for someone else's rollout")
+	f := s.FlagsOf("trigger")
 	f.BoolVar(&s.RollbackOnFailure, "rollback-on-failure", s.RollbackOnFailure, "undo rollprobe's change if the rollout stalls or fails")
 	f.Var((*durationValue)(&s.BaselineTime), "baseline-time", "how long load runs before the trigger")
 	f.Var((*durationValue)(&s.SettleTime), "settle-time", "how long it runs on after the last old pod is gone")

@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -11,12 +12,6 @@ import (
 	"github.com/rollprobe/rollprobe/scenarios/internal/disk"
 	"github.com/rollprobe/rollprobe/scenarios/internal/results"
 	"github.com/rollprobe/rollprobe/scenarios/internal/scenariofile"
-)
-
-var (
-	secretKeys = []string{"header", "param", "body", "exec", "url", "patch", "setupPatch", "expectBody", "pushgateway"}
-	// choiceKeys take one of a few words, which people write as FastCGI, NodePort or IPv6.
-	choiceKeys = []string{"protocol", "connections", "from", "via", "ipFamily", "podChecks", "witness"}
 )
 
 // keys binds every key of a scenario file to s, under its flag's name.
@@ -31,6 +26,8 @@ func (s *Scenario) keys() *pflag.FlagSet {
 	f.StringVar(&s.ExpectCause, "expect-cause", s.ExpectCause, "pass only if the largest finding has this cause")
 	f.StringVar(&s.ExpectStall, "expect-stall", s.ExpectStall, "pass only if the rollout stalls for this reason")
 	f.AddFlagSet(s.allFlags())
+	f.Lookup("setup-patch").Annotations = map[string][]string{"secret": {"true"}, "patch": {"true"}}
+	f.Lookup("pushgateway").Annotations = map[string][]string{"secret": {"true"}}
 	return f
 }
 
@@ -40,7 +37,7 @@ func Read(paths ...string) ([]*Scenario, error) { return ReadWith(Default(), pat
 // ReadWith is Read with other defaults, whose lists and limits on drops must be empty.
 func ReadWith(defaults Scenario, paths ...string) ([]*Scenario, error) {
 	bound := map[*pflag.FlagSet]*Scenario{}
-	reader := scenariofile.Reader{ChoiceKeys: choiceKeys, SecretKeys: secretKeys, New: func() scenariofile.Scenario {
+	reader := scenariofile.Reader{New: func() scenariofile.Scenario {
 		s := new(defaults)
 		keys := s.keys()
 		bound[keys] = s
@@ -110,15 +107,26 @@ func (s *Scenario) Override(flag *pflag.Flag) error {
 // NamedFile returns the file that a flag's value names, if it names one.
 func NamedFile(flag *pflag.Flag) (path string, names bool) {
 	value := flag.Value.String()
-	switch flag.Name {
-	case "targets", "cacert", "cert", "key", "apply", "agent-binary", "baseline", "record", "json", "junit", "markdown", "html", "metrics-file":
+	switch known := cmp.Or(new(Scenario).allFlags().Lookup(flag.Name), flag); {
+	case scenariofile.Has(known, "file"),
+		slices.Contains([]string{"agent-binary", "baseline", "record", "json", "junit", "markdown", "html", "metrics-file"}, flag.Name):
 		return value, true
-	case "patch":
+	case scenariofile.Has(known, "patch"):
 		return strings.TrimPrefix(value, "@"), !strings.ContainsAny(value, ":{[")
-	case "body":
+	case scenariofile.Has(known, "at-file"):
 		return strings.CutPrefix(value, "@")
 	}
 	return "", false
+}
+
+// given returns the values of the keys with an annotation, where they are set.
+func (s *Scenario) given(annotation string) (values []string) {
+	s.keys().VisitAll(func(flag *pflag.Flag) {
+		if value := flag.Value.String(); scenariofile.Has(flag, annotation) && !slices.Contains([]string{"", "[]", "false"}, value) {
+			values = append(values, value)
+		}
+	})
+	return values
 }
 
 // Settings returns the keys that differ from their defaults, as they were understood.
@@ -129,7 +137,7 @@ func (s *Scenario) Settings() map[string]any {
 		key := scenariofile.Key(flag.Name)
 		switch value := flag.Value.String(); {
 		case value == defaults.Lookup(flag.Name).Value.String():
-		case slices.Contains(secretKeys, key):
+		case scenariofile.Has(flag, "secret"):
 			settings[key] = "(set)"
 		case key == "path" && strings.Contains(value, "?"):
 			settings[key] = value[:strings.Index(value, "?")] + "?(set)"

@@ -59,7 +59,7 @@ func (s *Scenario) Check() error {
 		return fmt.Errorf("expectCause cannot be %q: choose from %s", s.ExpectCause, strings.Join(report.Causes(), ", "))
 	case s.ExpectStall != "" && !slices.Contains(recording.StallReasons(), s.ExpectStall):
 		return fmt.Errorf("expectStall cannot be %q: choose from %s", s.ExpectStall, strings.Join(recording.StallReasons(), ", "))
-	case s.Repeat > 1 && len(s.Setup.Manifests) == 0 && (len(s.SetImage) > 0 || s.Patch != "" || s.Apply != ""):
+	case s.Repeat > 1 && len(s.Setup.Manifests) == 0 && s.given("once") != nil:
 		return errors.New("a change rolls the workload only once, so it cannot be repeated: make it first, and repeat a restart")
 	case s.Namespace != "" && len(s.Setup.Manifests) > 0:
 		return errors.New("a scenario with manifests runs in a namespace of its own: drop namespace")
@@ -93,7 +93,7 @@ func (s *Scenario) checkWithRoom() error {
 // Files lists the files that the scenario reads or records to, which no output may overwrite.
 // Its baseline is not among them: storing new results there is how a baseline is renewed.
 func (s *Scenario) Files() []string {
-	files := slices.Concat(s.Setup.Manifests, []string{s.Record, s.Targets, s.CACert, s.Cert, s.Key, s.Apply, s.Patch, s.Setup.Patch})
+	files := slices.Concat(s.Setup.Manifests, []string{s.Record}, s.given("file"), s.given("patch"))
 	if strings.HasPrefix(s.Body, "@") {
 		files = append(files, s.Body)
 	}

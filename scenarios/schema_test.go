@@ -39,7 +39,7 @@ func schemaOfKey(f *pflag.Flag) schemaNode {
 		node["type"] = []string{"boolean", "string"}
 	case kind == "duration":
 		node["type"], node["pattern"] = "string", `^0$|[0-9].*[A-Za-z]`
-	case slices.Contains(scenariofile.PatchKeys, key):
+	case scenariofile.Has(f, "patch"):
 		node["type"] = []string{"object", "array", "string"}
 	case key == "manifests":
 		node["type"], node["items"] = []string{"array", "string"}, schemaNode{"type": "string"}
@@ -51,7 +51,7 @@ func schemaOfKey(f *pflag.Flag) schemaNode {
 		node["enum"] = report.Causes()
 	case key == "expectStall":
 		node["enum"] = recording.StallReasons()
-	case slices.Contains(choiceKeys, key):
+	case scenariofile.Has(f, "choices"):
 		// Unlike an enum, examples give editors completion and still allow other letter cases.
 		node["type"], node["examples"] = "string", regexp.MustCompile(`, | or `).Split(regexp.MustCompile(`: ([^(]*\w)`).FindStringSubmatch(usage)[1], -1)
 	case kind == "string":

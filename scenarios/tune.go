@@ -51,7 +51,7 @@ func (t *Tuner) Flags() []FlagGroup {
 			f.AddFlag(flag)
 		}
 	})
-	return []FlagGroup{{"Tuning", f}, {"Target", t.targetFlags()}, {"Load", t.loadFlags()}, {"Agent", t.agentFlags()}}
+	return []FlagGroup{{"Tuning", f}, {"Target", t.FlagsOf("target")}, {"Load", t.loadFlags()}, {"Agent", t.agentFlags()}}
 }
 
 func (t *Tuner) check() error {
@@ -65,7 +65,7 @@ func (t *Tuner) check() error {
 		return errors.New("--max-time must be positive: give a length such as 30m")
 	case !(t.Margin >= 0 && t.Margin <= 10):
 		return errors.New("--margin is a share of the sleep: give one such as 25%")
-	case t.SetImage != nil || t.Patch != "" || t.Apply != "" || t.Exec != "" || t.NoTrigger || t.Setup.Manifests != nil:
+	case t.given("trigger") != nil || t.Setup.Manifests != nil:
 		return errors.New("tuning restarts a workload that is already deployed: drop the trigger and the manifests")
 	}
 	return nil

@@ -56,7 +56,7 @@ func viewOf(plan *probe.Plan, rollouts int, to io.Writer) planView {
 		Cluster: plan.Cluster, User: plan.User, Witness: plan.Witness,
 		Notes: slices.Concat(load.Limits, plan.Notes), Risks: report.Risks(w.Kind, plan.Status, plan.Pod),
 	}
-	if !isTerminal(to) && (w.Trigger == "patch" || strings.HasPrefix(w.Trigger, "exec")) {
+	if !isTerminal(to) && plan.SecretAction {
 		view.Action = w.Trigger + " ..."
 	}
 	if rollouts > 1 {

@@ -14,12 +14,6 @@ const helpWidth = 110
 
 type flagGroup = scenarios.FlagGroup
 
-// choices feeds shell completion.
-var choices = map[string]string{
-	"protocol": "http https fastcgi h2 h2c grpc grpcs ws wss", "connections": "new reuse both", "from": "local cluster",
-	"via": "clusterip nodeport loadbalancer", "ip-family": "ipv4 ipv6", "pod-checks": "auto on off",
-}
-
 func group(title string, define func(*pflag.FlagSet)) flagGroup {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.SortFlags = false
@@ -32,9 +26,9 @@ func (a *app) addFlags(command *cobra.Command, groups ...flagGroup) {
 	for _, g := range groups {
 		command.Flags().AddFlagSet(g.Flags)
 		g.Flags.VisitAll(func(flag *pflag.Flag) {
-			if values := choices[flag.Name]; values != "" {
+			if values := flag.Annotations["choices"]; values != nil {
 				// The flag exists, and is registered once, so there is no error.
-				_ = command.RegisterFlagCompletionFunc(flag.Name, cobra.FixedCompletions(strings.Fields(values), cobra.ShellCompDirectiveNoFileComp))
+				_ = command.RegisterFlagCompletionFunc(flag.Name, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
 			}
 		})
 	}

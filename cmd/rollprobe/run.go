@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rollprobe/rollprobe/probe"
 	"github.com/rollprobe/rollprobe/scenarios"
 )
 
@@ -17,8 +18,8 @@ func (a *app) runCommand() *cobra.Command {
 		Use:   "run KIND/NAME",
 		Short: "Measure one rollout",
 		Long: `Send steady load to a workload's Service, roll the workload, and report each dropped request with
-its pod, its cause and the fix. KIND is deployment, statefulset, daemonset, deploymentconfig or
-rollout (Argo), in any of kubectl's spellings.`,
+its pod, its cause and the fix. KIND, in any of kubectl's spellings, is one of:
+` + strings.Join(probe.WorkloadKinds(), ", ") + ".",
 		Example: a.examples(`# Restart a Deployment under load
 rollprobe run deploy/web --path /health
 
@@ -44,8 +45,7 @@ rollprobe run deploy/web --exec 'helm upgrade web ./chart' --yes --junit rollout
 }
 
 func completeKinds(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	return []string{"deployment/", "statefulset/", "daemonset/", "deploymentconfig/", "rollout/"},
-		cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+	return strings.Fields(strings.Join(probe.WorkloadKinds(), "/ ") + "/"), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 }
 
 func (a *app) run(ctx context.Context, scenario *scenarios.Scenario, kube kubeFlags, control *controls) error {

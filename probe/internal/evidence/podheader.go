@@ -2,6 +2,9 @@ package evidence
 
 import (
 	"context"
+	"errors"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/rollprobe/rollprobe/probe/internal/options"
 )
@@ -11,6 +14,12 @@ var podHeader = Source{
 	Flag: options.Flag{
 		Name: "pod-header", Usage: "a response `header` in which the application names its pod",
 		Field: func(o *options.Options) any { return &o.PodHeader },
+		Check: func(name string) error {
+			if !httpguts.ValidHeaderFieldName(name) {
+				return errors.New("give a header's name, such as X-Pod")
+			}
+			return nil
+		},
 	},
 	plan: func(_ context.Context, in Context, p *Plan) error {
 		p.Sender.Load.PodHeader = in.Options.PodHeader

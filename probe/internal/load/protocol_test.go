@@ -29,7 +29,7 @@ func TestNewProtocolNeedsOnlyItsEntryInTheTable(t *testing.T) {
 	} {
 		spec, err := requests.Read(options.Options{
 			Protocol: test.protocol, URL: test.url, Rate: 100, ResponseTimeout: 20 * time.Second, ExpectBody: "SAY echo://web/hello",
-		})
+		}, false)
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
@@ -56,7 +56,7 @@ func TestNewProtocolNeedsOnlyItsEntryInTheTable(t *testing.T) {
 			t.Errorf("%s: got %d good requests and %q from a direct check, want 3 and no error", name, good.Load(), failure)
 		}
 	}
-	if _, err := requests.Read(options.Options{URL: "web"}); !strings.HasSuffix(fmt.Sprint(err), "wss://, echo:// or echos://") {
+	if _, err := requests.Read(options.Options{URL: "web"}, false); !strings.HasSuffix(fmt.Sprint(err), "wss://, echo:// or echos://") {
 		t.Errorf("got %v, want the new schemes listed", err)
 	}
 	if plain, secure := load.PortOf(&url.URL{Scheme: "echo"}), load.PortOf(&url.URL{Scheme: "echos"}); plain != "7" || secure != "443" {

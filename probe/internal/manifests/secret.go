@@ -19,8 +19,7 @@ func isSecret(argument string) bool {
 	if slices.Contains([]string{"--url", "--path", "--pushgateway"}, flag) {
 		return strings.ContainsAny(value, "@?")
 	}
-	marked := func(f options.Flag) bool { return "--"+f.Name == flag && slices.Contains(f.Marks, options.Secret) }
-	return hasValue && (slices.Contains([]string{"--header", "--param", "--body", "--expect-body"}, flag) || slices.ContainsFunc(plan.Flags(), marked))
+	return hasValue && slices.ContainsFunc(plan.Flags(), func(f options.Flag) bool { return "--"+f.Name == flag && f.Has(options.Secret) })
 }
 
 func (m Printer) secret(metadata meta.ObjectMeta) *core.Secret {

@@ -12,22 +12,39 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// Check finds the mistakes in o that need no file to be read. flags are those of the axes' members.
+// Check finds the mistakes in o that need no file to be read. flags describe most of its fields.
 func (o Options) Check(flags []Flag) error {
-	return cmp.Or(o.checkChoices(flags), o.checkNumbers(), o.checkCombinations(), o.checkBudget(), o.checkRecord(flags))
-}
-
-func (o Options) checkChoices(flags []Flag) error {
-	err := cmp.Or(checkChoice("from", o.From, "local", "cluster"), checkChoice("ip-family", o.IPFamily, "ipv4", "ipv6"))
 	for _, f := range flags {
-		err = cmp.Or(err, checkChoice(f.Name, f.Value(o), f.Choices...))
+		if err := cmp.Or(o.checkValue(f), o.checkNotRecordedTo(f)); err != nil {
+			return err
+		}
 	}
-	return err
+	return cmp.Or(o.checkNumbers(), o.checkCombinations(), o.checkBudget())
 }
 
-func checkChoice(flag, value string, choices ...string) error {
-	if value != "" && choices != nil && !slices.Contains(choices, value) {
-		return fmt.Errorf("--%s cannot be %q: choose from %s", flag, value, strings.Join(choices, ", "))
+func (o Options) checkValue(f Flag) (err error) {
+	switch value := f.Value(o); {
+	case value == "":
+	case f.Choices != nil && !slices.Contains(f.Choices, value):
+		err = errors.New("choose from " + strings.Join(f.Choices, ", "))
+	case f.Check != nil:
+		err = f.Check(value)
+	}
+	if err != nil {
+		return fmt.Errorf("--%s cannot be %q: %w", f.Name, f.Value(o), err)
+	}
+	return nil
+}
+
+// checkNotRecordedTo keeps the recording from replacing a file that the run reads.
+func (o Options) checkNotRecordedTo(f Flag) error {
+	if o.Record == "" || !f.Has(File) && !f.Has(AtFile) && !f.Has(Patch) {
+		return nil
+	}
+	name := strings.TrimPrefix(f.Value(o), "@")
+	record, _ := os.Stat(o.Resolve(o.Record)) // with no such file, there is nothing to lose
+	if input, err := os.Stat(o.Resolve(name)); err == nil && input.Mode().IsRegular() && os.SameFile(record, input) {
+		return fmt.Errorf("--record would overwrite %s, which the run reads: give it another file", name)
 	}
 	return nil
 }
@@ -83,23 +100,6 @@ func (o Options) checkBudget() error {
 	for phase, limit := range b.MaxDroppedIn {
 		if !slices.Contains(phases, phase) || limit < 0 {
 			return fmt.Errorf("--max-dropped-in cannot be %s=%d: give a count for one of %s", phase, limit, strings.Join(phases, ", "))
-		}
-	}
-	return nil
-}
-
-// checkRecord keeps the recording from replacing a file that the run reads.
-func (o Options) checkRecord(flags []Flag) error {
-	inputs := []string{o.Targets, o.CACert, o.Cert, o.Key, strings.TrimPrefix(o.Body, "@")}
-	for _, f := range flags {
-		if slices.Contains(f.Marks, File) || slices.Contains(f.Marks, FileOrText) {
-			inputs = append(inputs, strings.TrimPrefix(f.Value(o), "@"))
-		}
-	}
-	record, _ := os.Stat(o.Resolve(o.Record)) // with no such file, there is nothing to lose
-	for _, name := range inputs {
-		if input, err := os.Stat(o.Resolve(name)); err == nil && input.Mode().IsRegular() && os.SameFile(record, input) {
-			return fmt.Errorf("--record would overwrite %s, which the run reads: give it another file", name)
 		}
 	}
 	return nil

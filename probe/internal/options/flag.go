@@ -11,28 +11,34 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// Flag is the option of a trigger, a route or a source of evidence. It is a flag and a scenario key.
+// Flag describes an option, which is both a flag and a scenario key.
 type Flag struct {
-	Name, Usage string
+	Name, Short, Usage string
 	// Field returns the *string, *[]string or *bool that holds the value. If it is nil, Options.Extra holds it.
 	Field func(*Options) any
 	// Switch is set for a flag in Extra that takes no value.
 	Switch  bool
 	Choices []string
-	Marks   []string
+	// Check, if set, finds what else is wrong with a value.
+	Check func(value string) error
+	Marks []string
 }
 
 // The marks of a flag. Each becomes a pflag annotation of the same name.
 const (
 	// Secret marks a value that may hold credentials.
 	Secret = "secret"
-	// File marks the name of a file, and FileOrText a value that is either that or YAML.
-	File       = "file"
-	FileOrText = "file-or-text"
+	// File marks the name of a file, AtFile a value that is text or @FILE, and Patch one that is YAML or a file.
+	File   = "file"
+	AtFile = "at-file"
+	Patch  = "patch"
 	// Trigger marks a flag that chooses the trigger, and Once a trigger that does nothing when it is repeated.
 	Trigger = "trigger"
 	Once    = "once"
 )
+
+// Has reports whether the flag has a mark.
+func (f Flag) Has(mark string) bool { return slices.Contains(f.Marks, mark) }
 
 // Value returns the flag's value as text, which is empty only if the flag was not given.
 func (f Flag) Value(o Options) string {
@@ -66,13 +72,13 @@ func Bind(o *Options, flags []Flag) *pflag.FlagSet {
 		}
 		switch field := field.(type) {
 		case *string:
-			set.StringVar(field, f.Name, *field, f.Usage)
+			set.StringVarP(field, f.Name, f.Short, *field, f.Usage)
 		case *[]string:
-			set.StringArrayVar(field, f.Name, *field, f.Usage)
+			set.StringArrayVarP(field, f.Name, f.Short, *field, f.Usage)
 		case *bool:
-			set.BoolVar(field, f.Name, *field, f.Usage)
+			set.BoolVarP(field, f.Name, f.Short, *field, f.Usage)
 		default:
-			if added := set.VarPF(extraValue{o, f}, f.Name, "", f.Usage); f.Switch {
+			if added := set.VarPF(extraValue{o, f}, f.Name, f.Short, f.Usage); f.Switch {
 				added.NoOptDefVal = "true"
 			}
 		}
@@ -121,6 +127,11 @@ func Given(o Options, flags ...Flag) (names []string) {
 		}
 	}
 	return names
+}
+
+// OneOf joins two or more words as in "a, b or c".
+func OneOf(words []string) string {
+	return strings.Join(words[:len(words)-1], ", ") + " or " + words[len(words)-1]
 }
 
 // AtMostOne fails if more than one flag is named.

@@ -39,8 +39,16 @@ func Defaults() options.Options {
 	}
 }
 
-// Flags lists the flags of the routes, the sources of evidence and the triggers.
-func Flags() []options.Flag { return slices.Concat(route.Flags(), evidence.Flags(), trigger.Flags()) }
+// FlagGroups holds the flags that describe themselves, grouped as in the help.
+func FlagGroups() map[string][]options.Flag {
+	return map[string][]options.Flag{"requests": requests.Flags(), "target": append(route.Flags(), evidence.Flags()...), "trigger": trigger.Flags()}
+}
+
+// Flags lists them all.
+func Flags() []options.Flag {
+	groups := FlagGroups()
+	return slices.Concat(groups["requests"], groups["target"], groups["trigger"])
+}
 
 // Read finds every mistake that shows without a cluster. No later step checks an option again.
 func Read(o options.Options) (in *Inputs, err error) {
@@ -59,7 +67,7 @@ func Read(o options.Options) (in *Inputs, err error) {
 	if in.TriggerKind, in.NewTrigger, err = trigger.Read(o); err != nil {
 		return nil, err
 	}
-	if in.Requests, err = requests.Read(o); err != nil {
+	if in.Requests, err = requests.Read(o, in.routeKind != nil); err != nil {
 		return nil, err
 	}
 	in.agent, err = readAgent(o)

@@ -122,7 +122,7 @@ func (p *Plan) findTarget(ctx context.Context, outside bool) (t Target, err erro
 
 // planLoad completes the requests for the target's route, and chooses the evidence to gather beside them.
 func (p *Plan) planLoad(ctx context.Context, t Target, outside bool) error {
-	to := requests.Destination{Address: t.Route.Address, Host: t.Route.Host, Scheme: t.Route.Scheme, Path: t.Route.Path, Kind: t.Route.Hop}
+	to := requests.Destination{Address: t.Route.Address, Host: t.Route.Host, Scheme: t.Route.Scheme, Path: t.Route.Path, Kind: t.Route.Hop, SureOfTLS: t.Route.SureOfTLS}
 	config, err := p.Requests.Config(to)
 	if err != nil {
 		return err

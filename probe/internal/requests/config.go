@@ -19,6 +19,7 @@ import (
 type Destination struct {
 	Address, Host, Scheme, Path string
 	Kind                        recording.Route
+	SureOfTLS                   bool
 }
 
 var lanes = map[string][]recording.Lane{
@@ -30,7 +31,7 @@ func (s *Spec) Config(to Destination) (config load.Config, err error) {
 	o, config := s.options, s.config
 	config.Address, config.Direct = to.Address, to.Kind == recording.Direct
 	base := cmp.Or(s.URL, &url.URL{Scheme: to.Scheme, Host: to.Host})
-	if config.Protocol, err = s.chooseScheme(base.Scheme); err != nil {
+	if config.Protocol, err = s.chooseScheme(base.Scheme, s.URL != nil || to.SureOfTLS); err != nil {
 		return config, err
 	}
 	config.Lanes = lanes[s.connections(config.Protocol)]
@@ -57,10 +58,9 @@ func (s *Spec) Config(to Destination) (config load.Config, err error) {
 }
 
 // chooseScheme takes the first of: --protocol, the URL's scheme, what another option implies, and the route's scheme.
-func (s *Spec) chooseScheme(destination string) (string, error) {
+func (s *Spec) chooseScheme(destination string, sureOfTLS bool) (string, error) {
 	o, standard := s.options, load.Protocols[0]
-	// A URL or an Ingress says for certain whether there is TLS. A Service's port only hints at it.
-	scheme := cmp.Or(load.SchemeFor(o.Protocol, load.UsesTLS(destination), s.URL != nil || o.Ingress != ""), destination, standard.Schemes[0])
+	scheme := cmp.Or(load.SchemeFor(o.Protocol, load.UsesTLS(destination), sureOfTLS), destination, standard.Schemes[0])
 	if o.Protocol == "" && s.URL == nil {
 		scheme = cmp.Or(s.impliedScheme(), scheme)
 	}

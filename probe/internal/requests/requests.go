@@ -33,14 +33,46 @@ type Spec struct {
 	template vegeta.Target
 }
 
-// Read checks the options that describe requests, and reads the files that they name.
-func Read(o options.Options) (_ *Spec, err error) {
-	if err := cmp.Or(checkChoice("protocol", o.Protocol, protocolNames()), checkChoice("connections", o.Connections, []string{"new", "reuse", "both"})); err != nil {
-		return nil, err
+// Flags lists the flags that describe requests.
+func Flags() []options.Flag {
+	return []options.Flag{
+		{Name: "connections", Field: func(o *options.Options) any { return &o.Connections }, Choices: []string{"new", "reuse", "both"},
+			Usage: "the `lanes`: new, reuse or both (default both; new for FastCGI)"},
+		{Name: "protocol", Field: func(o *options.Options) any { return &o.Protocol }, Choices: protocolNames(),
+			Usage: "the `protocol`: " + options.OneOf(load.Schemes()) + " (default: from the URL or the Service's port)"},
+		{Name: "method", Field: func(o *options.Options) any { return &o.Method }, Short: "X",
+			Usage: "the request's `method` (default GET; POST with a body)"},
+		{Name: "path", Field: func(o *options.Options) any { return &o.Path }, Usage: "the request's `path` and query; for gRPC, /package.Service/Method (default: the health check)"},
+		{Name: "host", Field: func(o *options.Options) any { return &o.Host }, Usage: "the `name` for the Host header and for TLS"},
+		{Name: "header", Field: func(o *options.Options) any { return &o.Headers }, Short: "H", Marks: []string{options.Secret},
+			Usage: "a request `header`, as 'Name: value'; repeatable"},
+		{Name: "body", Field: func(o *options.Options) any { return &o.Body }, Marks: []string{options.Secret, options.AtFile},
+			Usage: "the request's body, as `text` or @FILE; for gRPC, JSON or serialized protobuf; for WebSocket, a message"},
+		{Name: "targets", Field: func(o *options.Options) any { return &o.Targets }, Marks: []string{options.File},
+			Usage: "a `file` of vegeta targets to send in turn"},
+		{Name: "script", Field: func(o *options.Options) any { return &o.Script }, Usage: "FastCGI's SCRIPT_FILENAME, a `path` inside the container"},
+		{Name: "param", Field: func(o *options.Options) any { return &o.Params }, Marks: []string{options.Secret},
+			Usage: "a FastCGI parameter, as `NAME=VALUE`; repeatable"},
+		{Name: "cacert", Field: func(o *options.Options) any { return &o.CACert }, Marks: []string{options.File},
+			Usage: "a PEM `file` of the authorities to trust for the load"},
+		{Name: "cert", Field: func(o *options.Options) any { return &o.Cert }, Marks: []string{options.File},
+			Usage: "a PEM `file` with the load's client certificate"},
+		{Name: "key", Field: func(o *options.Options) any { return &o.Key }, Marks: []string{options.File},
+			Usage: "a PEM `file` with that certificate's key"},
+		{Name: "insecure", Field: func(o *options.Options) any { return &o.Insecure }, Short: "k",
+			Usage: "do not verify the certificate of the load's target"},
+		{Name: "expect-status", Field: func(o *options.Options) any { return &o.ExpectStatus }, Usage: "the good statuses, as a `list` like 200,301-302,4xx (default 2xx,3xx); for gRPC, like ok,not-found"},
+		{Name: "expect-body", Field: func(o *options.Options) any { return &o.ExpectBody }, Marks: []string{options.Secret},
+			Usage: "`text` that a good answer's body holds"},
 	}
+}
+
+// Read checks the options that describe requests, and reads the files that they name.
+// With routeNamed, the URLs of --targets do not say where load goes.
+func Read(o options.Options, routeNamed bool) (_ *Spec, err error) {
 	s := &Spec{options: o}
 	s.config = load.Config{
-		Rate: o.Rate, Timeout: o.ResponseTimeout, ExpectBody: o.ExpectBody, PodHeader: o.PodHeader,
+		Rate: o.Rate, Timeout: o.ResponseTimeout, ExpectBody: o.ExpectBody,
 		Script: o.Script, Insecure: o.Insecure,
 	}
 	if s.config.ExpectStatus, s.config.ExpectCodes, err = parseStatuses(o.ExpectStatus); err != nil {
@@ -61,7 +93,7 @@ func Read(o options.Options) (_ *Spec, err error) {
 		if s.config.Targets, err = readTargets(o.Resolve(o.Targets), s.template); err != nil {
 			return nil, err
 		}
-		if o.Service == "" && o.Ingress == "" && o.Via == "" {
+		if !routeNamed {
 			address = s.config.Targets[0].URL
 		}
 	}
@@ -73,13 +105,6 @@ func Read(o options.Options) (_ *Spec, err error) {
 	// Any route will do to find what is wrong with the rest.
 	_, err = s.Config(Destination{Host: "service"})
 	return s, err
-}
-
-func checkChoice(flag, value string, allowed []string) error {
-	if value != "" && !slices.Contains(allowed, value) {
-		return fmt.Errorf("--%s cannot be %q: choose from %s", flag, value, strings.Join(allowed, ", "))
-	}
-	return nil
 }
 
 // protocolNames lists the values of --protocol.
@@ -114,9 +139,6 @@ func readTemplate(o options.Options) (t vegeta.Target, err error) {
 	if o.Host != "" {
 		t.Header.Set("Host", o.Host)
 	}
-	if o.PodHeader != "" && !httpguts.ValidHeaderFieldName(o.PodHeader) {
-		return t, fmt.Errorf("--pod-header cannot be %q: give a header's name, such as X-Pod", o.PodHeader)
-	}
 	return t, nil
 }
 
@@ -140,9 +162,7 @@ func readCertificates(o options.Options, config *load.Config) (err error) {
 
 func parseURL(text string) (*url.URL, error) {
 	if !strings.Contains(text, "://") {
-		schemes := load.Schemes()
-		last := len(schemes) - 1
-		return nil, fmt.Errorf("the URL has no scheme: start it with %s:// or %s://", strings.Join(schemes[:last], "://, "), schemes[last])
+		return nil, fmt.Errorf("the URL has no scheme: start it with %s", options.OneOf(strings.Fields(strings.Join(load.Schemes(), ":// ")+"://")))
 	}
 	address, err := url.Parse(text)
 	if err != nil || address.Hostname() == "" {

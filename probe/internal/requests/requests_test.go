@@ -49,7 +49,7 @@ func TestOptionsBecomeRequests(t *testing.T) {
 	} {
 		o := options.Options{Dir: dir, Rate: 100, ResponseTimeout: 5 * time.Second}
 		adjust(&o)
-		spec, err := Read(o)
+		spec, err := Read(o, o.Service != "")
 		got := fmt.Sprint(err)
 		if err == nil {
 			config, err := spec.Config(Destination{Scheme: "http", Host: "web:80"})

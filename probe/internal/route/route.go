@@ -33,12 +33,18 @@ type Kind struct {
 	find func(*finder, context.Context) error
 }
 
-// Flags lists the flags of all kinds.
+// Flags lists the flags of all kinds, and those that go with any.
 func Flags() (flags []options.Flag) {
 	for _, kind := range Kinds {
 		flags = append(flags, kind.Flags...)
 	}
-	return flags
+	return append(flags, options.Flag{
+		Name: "ip-family", Usage: "the `family` of the address to use: ipv4 or ipv6 (default: the Service's first)",
+		Field: func(o *options.Options) any { return &o.IPFamily }, Choices: []string{"ipv4", "ipv6"},
+	}, options.Flag{
+		Name: "from", Usage: "the `place` to send from: local or cluster (default: local with --url or inside a pod)",
+		Field: func(o *options.Options) any { return &o.From }, Choices: []string{"local", "cluster"},
+	})
 }
 
 // Choose returns the kind that o's flags name, or nil if they name none.

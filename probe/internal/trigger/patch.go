@@ -16,7 +16,7 @@ import (
 var patch = Kind{
 	Flag: options.Flag{
 		Name: "patch", Usage: "roll by applying a strategic merge or JSON `patch`, given as text or a file",
-		Field: func(o *options.Options) any { return &o.Patch }, Marks: []string{options.Once, options.Secret, options.FileOrText},
+		Field: func(o *options.Options) any { return &o.Patch }, Marks: []string{options.Once, options.Secret, options.Patch},
 	},
 	Allow:    (*workload.Kind).AllowChanging,
 	undoable: true,

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/rollprobe/rollprobe/probe/internal/cluster"
+	"github.com/rollprobe/rollprobe/probe/internal/options"
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
@@ -85,6 +86,5 @@ func Parse(reference string) (*Kind, string, error) {
 			return kind, name, nil
 		}
 	}
-	names, last := KindNames(), len(Kinds)-1
-	return nil, "", fmt.Errorf("cannot roll a %q: use %s or %s", spelling, strings.Join(names[:last], ", "), names[last])
+	return nil, "", fmt.Errorf("cannot roll a %q: use %s", spelling, options.OneOf(KindNames()))
 }

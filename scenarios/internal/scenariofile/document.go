@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/rollprobe/rollprobe/scenarios/internal/disk"
@@ -233,11 +234,13 @@ func (r *fileReader) expand(matrix *yaml.Node) ([]variant, error) {
 			return nil, r.errorAt(axis.key, "the matrix grows past %d scenarios: use fewer values", maxScenarios)
 		}
 		var next []variant
+		secret := false
+		r.New().Keys.VisitAll(func(flag *pflag.Flag) { secret = secret || Key(flag.Name) == axis.key.Value && Has(flag, "secret") })
 		for _, v := range variants {
 			for i, value := range axis.value.Content {
 				// The label goes into the scenario's name and so into reports. A value that may be a secret is numbered instead.
 				label := unalias(value).Value
-				if label == "" || len(label) > longestLabel || slices.Contains(r.SecretKeys, axis.key.Value) || strings.ContainsAny(label, "{?") {
+				if label == "" || len(label) > longestLabel || secret || strings.ContainsAny(label, "{?") {
 					label = fmt.Sprintf("#%d", i+1)
 				}
 				next = append(next, variant{

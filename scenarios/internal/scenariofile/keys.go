@@ -16,15 +16,16 @@ import (
 var (
 	// commandLineOnly are flags that a file from someone else must not set.
 	commandLineOnly = []string{"yes", "dryRun", "output", "kubeconfig", "token", "server", "user", "as", "cluster"}
-	// PatchKeys take a patch, which may be written as nested YAML.
-	PatchKeys  = []string{"patch", "setupPatch"}
-	hyphenated = regexp.MustCompile(`-.`)
+	hyphenated      = regexp.MustCompile(`-.`)
 )
 
 // Key returns the key that stands for a flag in a file: its name in camelCase.
 func Key(flag string) string {
 	return hyphenated.ReplaceAllStringFunc(flag, func(pair string) string { return strings.ToUpper(pair[1:]) })
 }
+
+// Has reports whether a flag has an annotation.
+func Has(flag *pflag.Flag, annotation string) bool { return flag.Annotations[annotation] != nil }
 
 func (r *fileReader) set(keys *pflag.FlagSet, e entry) error {
 	var flag *pflag.Flag
@@ -75,11 +76,11 @@ func (r *fileReader) arguments(flag *pflag.Flag, e entry) ([]string, error) {
 		return nil, errors.New("has no value: give it one, or drop the key")
 	case node.Kind == yaml.ScalarNode && flag.Value.Type() == "bool":
 		return boolArgument(node.Value)
-	case node.Kind == yaml.ScalarNode && slices.Contains(r.ChoiceKeys, e.key.Value):
+	case node.Kind == yaml.ScalarNode && Has(flag, "choices"):
 		return []string{strings.ToLower(strings.TrimSpace(node.Value))}, nil
 	case node.Kind == yaml.ScalarNode:
 		return []string{node.Value}, nil
-	case slices.Contains(PatchKeys, e.key.Value):
+	case Has(flag, "patch"):
 		var patch any
 		keepText(node)
 		if err := node.Decode(&patch); err != nil {

@@ -32,9 +32,8 @@ const (
 // Reader reads scenarios into the flag sets that New makes.
 type Reader struct {
 	// New returns a scenario whose keys have their defaults. They must include "name", and for a folder the keys that name files.
+	// The flags' annotations are those of probe.Options.FlagsOf.
 	New func() Scenario
-	// The values of ChoiceKeys are put in lower case. Those of SecretKeys are kept out of scenarios' names.
-	ChoiceKeys, SecretKeys []string
 }
 
 // Scenario is one scenario of a file. Its relative paths start from Dir, and Source is its FILE:LINE.
@@ -160,7 +159,12 @@ func (s Scenario) requestFiles() (files []string) {
 // refersTo reports whether the scenario names a file, or a folder that holds it.
 func (s Scenario) refersTo(path string) bool {
 	names := slices.Concat(s.Keys.Lookup("manifests").Value.(pflag.SliceValue).GetSlice(), strings.Fields(s.value("exec")),
-		[]string{s.value("setup-patch"), s.value("patch"), s.value("apply"), s.value("baseline"), s.value("json")})
+		[]string{s.value("baseline"), s.value("json")})
+	s.Keys.VisitAll(func(flag *pflag.Flag) {
+		if Has(flag, "patch") || Has(flag, "trigger") && Has(flag, "file") {
+			names = append(names, flag.Value.String())
+		}
+	})
 	return slices.ContainsFunc(names, func(name string) bool {
 		named := disk.Resolve(s.Dir, strings.TrimPrefix(name, "@"))
 		// A folder that holds the scenario itself does not count, as it would hide every broken file beside it.

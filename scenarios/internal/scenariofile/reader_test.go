@@ -12,11 +12,13 @@ import (
 
 // The tests of package scenarios cover the file format with the real keys.
 func TestKeysComeFromTheFlagSet(t *testing.T) {
-	reader := Reader{ChoiceKeys: []string{"ipFamily"}, SecretKeys: []string{"apiKey"}, New: func() Scenario {
+	reader := Reader{New: func() Scenario {
 		keys := pflag.NewFlagSet("", pflag.ContinueOnError)
 		for _, name := range []string{"name", "ip-family", "api-key"} {
 			keys.String(name, "", "")
 		}
+		keys.Lookup("ip-family").Annotations = map[string][]string{"choices": {"ipv4", "ipv6"}}
+		keys.Lookup("api-key").Annotations = map[string][]string{"secret": {"true"}}
 		return Scenario{Keys: keys}
 	}}
 	path := filepath.Join(t.TempDir(), "gate.yaml")
