@@ -1,10 +1,16 @@
 package probe
 
 import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
 	"github.com/spf13/pflag"
 
 	"github.com/rollprobe/rollprobe/probe/internal/options"
 	"github.com/rollprobe/rollprobe/probe/internal/plan"
+	"github.com/rollprobe/rollprobe/probe/internal/textfile"
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 )
 
@@ -32,3 +38,22 @@ func (o *Options) FlagsOf(group string) *pflag.FlagSet {
 
 // WorkloadKinds lists the kinds of workload that can be rolled, in lower case.
 func WorkloadKinds() []string { return workload.KindNames() }
+
+// ReadText reads a file of at most limit bytes in the way that Options' files are read: however an
+// editor saved it, the result has no byte order mark, is not UTF-16, and ends each line with "\n".
+func ReadText(path string, limit int) ([]byte, error) { return textfile.Read(path, limit) }
+
+// CheckWritable finds out whether a file can be written or created at path, and changes nothing.
+func CheckWritable(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		if file, err = os.CreateTemp(filepath.Dir(path), ".rollprobe-"); err != nil {
+			return &fs.PathError{Op: "create", Path: path, Err: errors.Unwrap(err)}
+		}
+		defer func() { _ = os.Remove(file.Name()) }()
+	}
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}

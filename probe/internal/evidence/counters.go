@@ -33,13 +33,8 @@ var counters = Source{
 			r.Allow("get create", "", "pods/exec")
 		}
 	},
-	plan: planCounters,
-	preview: func(o options.Options) []string {
-		if o.Witness == "off" {
-			return nil
-		}
-		return []string{readCounters + ", unless the route shows that load reaches them"}
-	},
+	plan:    planCounters,
+	preview: readCounters + ", unless the route shows that load reaches them",
 }
 
 func planCounters(ctx context.Context, in Context, p *Plan) error {

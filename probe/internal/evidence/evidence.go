@@ -23,8 +23,8 @@ type Source struct {
 	Allow func(options.Options, *cluster.Rules)
 	// plan decides whether it can be used, and adds it to the plan.
 	plan func(context.Context, Context, *Plan) error
-	// preview, if set, says what it may do in pods that are not deployed yet.
-	preview func(options.Options) []string
+	// preview says what it may do in pods that are not deployed yet, unless its flag is off.
+	preview string
 }
 
 // Context is what the sources go by.
@@ -103,8 +103,8 @@ func Choose(ctx context.Context, in Context, config *sender.Config) (Plan, error
 // Preview says what a run with o may do in pods that are not deployed yet.
 func Preview(o options.Options) (actions []string) {
 	for _, source := range Sources {
-		if source.preview != nil {
-			actions = append(actions, source.preview(o)...)
+		if source.preview != "" && source.Flag.Value(o) != "off" {
+			actions = append(actions, source.preview)
 		}
 	}
 	return actions

@@ -45,7 +45,7 @@ func NewApplier(client *cluster.Client) *Applier {
 // Apply creates or updates one object as kubectl apply does, so that a field dropped from a manifest is removed.
 func (a *Applier) Apply(ctx context.Context, manifest *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
 	object := manifest.DeepCopy()
-	api, err := a.resource(object)
+	api, _, err := a.resource(object)
 	if err != nil {
 		return nil, err
 	}
@@ -80,32 +80,29 @@ func (a *Applier) Apply(ctx context.Context, manifest *unstructured.Unstructured
 
 // RequireNamespaced fails for an object that would outlive its namespace, or that cannot be applied at all.
 func (a *Applier) RequireNamespaced(object *unstructured.Unstructured) error {
-	if _, err := a.resource(object); err != nil {
-		return err
-	}
-	kind := object.GroupVersionKind()
-	if mapping, err := a.mapper.RESTMapping(kind.GroupKind(), kind.Version); err != nil || mapping.Scope.Name() != apimeta.RESTScopeNameNamespace {
+	_, namespaced, err := a.resource(object)
+	if err == nil && !namespaced {
 		return fmt.Errorf("%s is cluster-wide, so it would outlive the throw-away namespace: apply it beforehand", Describe(object))
 	}
-	return nil
+	return err
 }
 
-func (a *Applier) resource(object *unstructured.Unstructured) (dynamic.ResourceInterface, error) {
+func (a *Applier) resource(object *unstructured.Unstructured) (api dynamic.ResourceInterface, namespaced bool, err error) {
 	kind := object.GroupVersionKind()
 	mapping, err := a.mapper.RESTMapping(kind.GroupKind(), kind.Version)
 	switch {
 	case apimeta.IsNoMatchError(err):
-		return nil, fmt.Errorf("%s has apiVersion %s, which this cluster does not serve: %s",
+		return nil, false, fmt.Errorf("%s has apiVersion %s, which this cluster does not serve: %s",
 			Describe(object), object.GetAPIVersion(), a.replacement(kind))
 	case err != nil:
-		return nil, a.client.Explain("discover the cluster's kinds", err)
+		return nil, false, a.client.Explain("discover the cluster's kinds", err)
 	case mapping.Scope.Name() != apimeta.RESTScopeNameNamespace:
-		return a.client.Dynamic.Resource(mapping.Resource), nil
+		return a.client.Dynamic.Resource(mapping.Resource), false, nil
 	case object.GetNamespace() != "" && object.GetNamespace() != a.client.Namespace:
-		return nil, fmt.Errorf("%s is for namespace %s, and the run is in %s: pass -n, or drop the namespace from the file",
+		return nil, false, fmt.Errorf("%s is for namespace %s, and the run is in %s: pass -n, or drop the namespace from the file",
 			Describe(object), object.GetNamespace(), a.client.Namespace)
 	}
-	return a.client.Dynamic.Resource(mapping.Resource).Namespace(a.client.Namespace), nil
+	return a.client.Dynamic.Resource(mapping.Resource).Namespace(a.client.Namespace), true, nil
 }
 
 func (a *Applier) replacement(kind schema.GroupVersionKind) string {
@@ -124,14 +121,8 @@ func (a *Applier) replacement(kind schema.GroupVersionKind) string {
 
 func threeWayPatch(live, wanted *unstructured.Unstructured) (types.PatchType, []byte, error) {
 	original := []byte(live.GetAnnotations()[core.LastAppliedConfigAnnotation])
-	current, err := json.Marshal(live)
-	if err != nil {
-		return "", nil, err
-	}
-	modified, err := json.Marshal(wanted)
-	if err != nil {
-		return "", nil, err
-	}
+	current, _ := json.Marshal(live) // both were decoded from JSON
+	modified, _ := json.Marshal(wanted)
 	typed, err := scheme.Scheme.New(wanted.GroupVersionKind())
 	if err != nil {
 		patch, err := jsonmergepatch.CreateThreeWayJSONMergePatch(original, modified, current)

@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -64,28 +65,22 @@ func ToMergePatch(current *unstructured.Unstructured, patch map[string]any) (map
 	if err != nil {
 		return nil, fmt.Errorf("the patch does not fit a pod template: %w", err)
 	}
-	data, err := MergePatch(template, merged)
+	difference, err := MergePatch(template, merged)
 	if err != nil {
-		return nil, err
-	}
-	var difference map[string]any
-	if err := json.Unmarshal(data, &difference); err != nil {
 		return nil, err
 	}
 	return patch, unstructured.SetNestedMap(patch, difference, "spec", "template")
 }
 
 // MergePatch returns the JSON merge patch from one value to another.
-func MergePatch(from, to any) ([]byte, error) {
-	before, err := json.Marshal(from)
-	if err != nil {
-		return nil, err
+func MergePatch(from, to any) (patch map[string]any, err error) {
+	before, fromErr := json.Marshal(from)
+	after, toErr := json.Marshal(to)
+	text, err := jsonpatch.CreateMergePatch(before, after)
+	if err = cmp.Or(fromErr, toErr, err); err == nil {
+		err = json.Unmarshal(text, &patch)
 	}
-	after, err := json.Marshal(to)
-	if err != nil {
-		return nil, err
-	}
-	return jsonpatch.CreateMergePatch(before, after)
+	return patch, err
 }
 
 var quotedObject = regexp.MustCompile(`(?s)Invalid value: ["{].{60,}["}]: `)
@@ -107,14 +102,8 @@ func Patch(manifest *unstructured.Unstructured, patch any) error {
 			return err
 		}
 	}
-	change, err := json.Marshal(patch)
-	if err != nil {
-		return err
-	}
-	text, err := json.Marshal(manifest)
-	if err != nil {
-		return err
-	}
+	change, _ := json.Marshal(patch) // both were decoded from JSON
+	text, _ := json.Marshal(manifest)
 	if operations, notList := jsonpatch.DecodePatch(change); notList == nil {
 		text, err = operations.Apply(text)
 	} else {

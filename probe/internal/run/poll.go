@@ -84,11 +84,9 @@ func (r *Run) collect(ctx context.Context, stage evidence.Stage) (waiting string
 	return waiting, end
 }
 
-// Pods implements evidence.Run.
+// Pods, GoodAnswers and ShowWaiting are for the collectors.
 func (r *Run) Pods() []*core.Pod { return r.targets[0].watcher.Pods() }
 
-// GoodAnswers implements evidence.Run.
 func (r *Run) GoodAnswers() int { return r.recorder.Counts().OK }
 
-// ShowWaiting implements evidence.Run.
 func (r *Run) ShowWaiting(text string) { r.report(Progress{Phase: "prepare", Waiting: text}) }

@@ -18,8 +18,7 @@ var apply = Kind{
 		Name: "apply", Usage: "roll by applying the manifests at this `path`",
 		Field: func(o *options.Options) any { return &o.Apply }, Marks: []string{options.Once, options.File},
 	},
-	Allow:    (*workload.Kind).AllowChanging,
-	undoable: true,
+	Allow: (*workload.Kind).AllowChanging,
 	read: func(o options.Options) (Factory, error) {
 		manifests, err := objects.Read(o.Resolve(o.Apply))
 		if err != nil {

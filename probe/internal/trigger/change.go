@@ -2,10 +2,8 @@ package trigger
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -56,7 +54,6 @@ func (c *Change) returnFields(ctx context.Context) {
 	c.written = nil
 }
 
-// Action implements Trigger.
 func (c *Change) Action() (brief, full string) { return c.brief, c.full }
 
 // Check sends the change to the API server as a dry run.
@@ -71,7 +68,6 @@ func (c *Change) Check(ctx context.Context) error {
 	return nil
 }
 
-// Fire implements Trigger.
 func (c *Change) Fire(ctx context.Context) error {
 	// An interrupt must not leave it unknown whether the change was made.
 	ctx, cancel := c.workload.Client.Bound(context.WithoutCancel(ctx))
@@ -88,7 +84,6 @@ func (c *Change) Fire(ctx context.Context) error {
 	return err
 }
 
-// Finish implements Trigger.
 func (c *Change) Finish(ctx context.Context, rollBack bool) (notes []string) {
 	if rollBack {
 		if err := c.undo(ctx); err != nil {
@@ -120,7 +115,7 @@ func (c *Change) undo(ctx context.Context) error {
 		patch, err := objects.MergePatch(map[string]any{"spec": c.after.Object["spec"]},
 			map[string]any{"spec": c.before.Object["spec"], "metadata": version})
 		if err == nil {
-			_, err = c.workload.API().Patch(ctx, c.workload.Name, types.MergePatchType, patch, meta.PatchOptions{FieldManager: ownership.Manager})
+			_, err = c.workload.Patch(ctx, types.MergePatchType, patch, meta.PatchOptions{})
 		}
 		return err
 	})
@@ -142,12 +137,7 @@ func patching(w *workload.Workload, brief, full string,
 		if err != nil {
 			return nil, err
 		}
-		data, err := json.Marshal(patch)
-		if err != nil {
-			return nil, err
-		}
-		after, err := w.API().Patch(ctx, w.Name, kind, data,
-			meta.PatchOptions{DryRun: slices.Clone(dryRun), FieldManager: ownership.Manager, FieldValidation: meta.FieldValidationStrict})
+		after, err := w.Patch(ctx, kind, patch, meta.PatchOptions{DryRun: dryRun, FieldValidation: meta.FieldValidationStrict})
 		if err == nil && len(dryRun) == 0 {
 			c.noteWrite(w.API(), current)
 		}

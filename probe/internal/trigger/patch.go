@@ -18,8 +18,7 @@ var patch = Kind{
 		Name: "patch", Usage: "roll by applying a strategic merge or JSON `patch`, given as text or a file",
 		Field: func(o *options.Options) any { return &o.Patch }, Marks: []string{options.Once, options.Secret, options.Patch},
 	},
-	Allow:    (*workload.Kind).AllowChanging,
-	undoable: true,
+	Allow: (*workload.Kind).AllowChanging,
 	read: func(o options.Options) (Factory, error) {
 		parsed, err := objects.ReadPatch(o, o.Patch)
 		if err != nil {

@@ -12,8 +12,7 @@ import (
 )
 
 var restart = Kind{
-	Allow:    (*workload.Kind).AllowChanging,
-	undoable: true,
+	Allow: (*workload.Kind).AllowChanging,
 	read: func(options.Options) (Factory, error) {
 		return func(w *workload.Workload, _ io.Writer) Trigger { return Restart(w) }, nil
 	},

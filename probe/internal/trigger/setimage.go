@@ -18,8 +18,7 @@ var setImage = Kind{
 		Name: "set-image", Usage: "roll by setting `CONTAINER=IMAGE`; repeatable",
 		Field: func(o *options.Options) any { return &o.SetImage }, Marks: []string{options.Once},
 	},
-	Allow:    (*workload.Kind).AllowChanging,
-	undoable: true,
+	Allow: (*workload.Kind).AllowChanging,
 	read: func(o options.Options) (Factory, error) {
 		pairs := strings.Split(strings.Join(o.SetImage, ","), ",")
 		for _, pair := range pairs {

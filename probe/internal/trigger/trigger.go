@@ -24,8 +24,6 @@ type Kind struct {
 	// Arbitrary is set when it runs the user's own program, which may delete the workload or undo its change on purpose.
 	Arbitrary bool
 
-	// undoable is set when --rollback-on-failure can take it back.
-	undoable bool
 	// read checks the option, and reads the files that it names.
 	read func(options.Options) (Factory, error)
 }
@@ -63,7 +61,7 @@ func Read(o options.Options) (*Kind, Factory, error) {
 			chosen = kind
 		}
 	}
-	if len(given) == 1 && o.RollbackOnFailure && !chosen.undoable {
+	if len(given) == 1 && o.RollbackOnFailure && (chosen.Passive || chosen.Arbitrary) {
 		given = append(given, "rollback-on-failure")
 	}
 	if err := options.AtMostOne(given...); err != nil {

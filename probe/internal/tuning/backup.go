@@ -169,15 +169,11 @@ func (b *backup) write(ctx context.Context, live *unstructured.Unstructured, val
 		}
 	}
 	// The precondition is the generation, as the resource version also changes with every status update.
-	patch, err := json.Marshal([]map[string]any{
+	w := b.workload
+	after, err := w.Patch(ctx, types.JSONPatchType, []map[string]any{
 		{"op": "test", "path": "/metadata/generation", "value": live.GetGeneration()},
 		{"op": "replace", "path": "/spec", "value": changed.Object["spec"]},
-	})
-	if err != nil {
-		return nil, err
-	}
-	w := b.workload
-	after, err := w.API().Patch(ctx, w.Name, types.JSONPatchType, patch, meta.PatchOptions{DryRun: dryRun, FieldManager: ownership.Manager})
+	}, meta.PatchOptions{DryRun: dryRun})
 	if apierrors.IsInvalid(err) {
 		if now, failed := w.API().Get(ctx, w.Name, meta.GetOptions{}); failed == nil && now.GetGeneration() != live.GetGeneration() {
 			return nil, apierrors.NewConflict(w.Kind.Resource.GroupResource(), w.Name, err)

@@ -126,12 +126,8 @@ func difference(from, to *unstructured.Unstructured) (map[string]any, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := objects.MergePatch(oldRest, newRest)
+	patch, err := objects.MergePatch(oldRest, newRest)
 	if err != nil {
-		return nil, err
-	}
-	patch := map[string]any{}
-	if err := json.Unmarshal(text, &patch); err != nil {
 		return nil, err
 	}
 	if template, changed, _ := unstructured.NestedMap(inTemplate, "spec", "template"); changed {

@@ -2,7 +2,6 @@ package tuning
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	"al.essio.dev/pkg/shellescape"
@@ -13,17 +12,11 @@ import (
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 )
 
-// Mark labels the workload until Forget, so that anyone who may read it can see that it is being tuned.
-func (b *backup) Mark(ctx context.Context) error { return b.label(ctx, b.record.Workload) }
-
-// label sets the tuning label, or removes it if value is nil.
+// label marks the workload, so that anyone who may read it can see that it is being tuned. nil removes the mark.
 func (b *backup) label(ctx context.Context, value any) error {
 	w := b.workload
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"labels": map[string]any{workload.TuningLabel: value}}})
-	if err != nil {
-		return err
-	}
-	if _, err = w.API().Patch(ctx, w.Name, types.MergePatchType, patch, meta.PatchOptions{FieldManager: ownership.Manager}); err != nil {
+	patch := map[string]any{"metadata": map[string]any{"labels": map[string]any{workload.TuningLabel: value}}}
+	if _, err := w.Patch(ctx, types.MergePatchType, patch, meta.PatchOptions{}); err != nil {
 		return w.Client.Explain("patch "+w.String(), err)
 	}
 	return ownership.Return(ctx, w.API(), w.Name, b.record.Owners)

@@ -100,8 +100,8 @@ func describePod(object *core.Pod, revisionLabel string) recording.Pod {
 		UID: string(object.UID), Name: object.Name, Revision: object.Labels[revisionLabel], Node: object.Spec.NodeName,
 		Deleting: object.DeletionTimestamp != nil,
 		Grace:    time.Duration(ptr.Deref(object.DeletionGracePeriodSeconds, 0)) * time.Second,
-		Ready:    podCondition(object, core.PodReady).Status == core.ConditionTrue,
-		Evicted:  podCondition(object, core.DisruptionTarget).Status == core.ConditionTrue,
+		Ready:    workload.PodCondition(object, core.PodReady).Status == core.ConditionTrue,
+		Evicted:  workload.PodCondition(object, core.DisruptionTarget).Status == core.ConditionTrue,
 	}
 	for _, address := range object.Status.PodIPs {
 		fact.IPs = append(fact.IPs, address.IP)
@@ -117,15 +117,6 @@ func describePod(object *core.Pod, revisionLabel string) recording.Pod {
 		fact.Containers = append(fact.Containers, state)
 	}
 	return fact
-}
-
-func podCondition(object *core.Pod, kind core.PodConditionType) core.PodCondition {
-	for _, condition := range object.Status.Conditions {
-		if condition.Type == kind {
-			return condition
-		}
-	}
-	return core.PodCondition{}
 }
 
 func describeExit(state *core.ContainerStateTerminated) *recording.Exit {

@@ -144,7 +144,7 @@ var startFailures = []string{"CrashLoopBackOff", "RunContainerError", "CreateCon
 
 func (p *pod) obstacle() Obstacle {
 	found := Obstacle{Subject: p.fact.UID, Reason: recording.NeverReady, Message: p.fact.Name + " is not ready", Normal: true}
-	if scheduled := podCondition(p.object, core.PodScheduled); scheduled.Reason == core.PodReasonUnschedulable {
+	if scheduled := workload.PodCondition(p.object, core.PodScheduled); scheduled.Reason == core.PodReasonUnschedulable {
 		// An autoscaler may be adding a node.
 		found.Reason, found.Message = recording.Unschedulable, redact.Text(p.fact.Name+": "+scheduled.Message)
 		return found

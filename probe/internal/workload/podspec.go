@@ -104,3 +104,13 @@ func portNumber(container *core.Container, port intstr.IntOrString) int {
 }
 
 func seconds(count int64) time.Duration { return time.Duration(count) * time.Second }
+
+// PodCondition returns one of a pod's conditions, which is zero if the pod does not have it.
+func PodCondition(object *core.Pod, kind core.PodConditionType) core.PodCondition {
+	for _, condition := range object.Status.Conditions {
+		if condition.Type == kind {
+			return condition
+		}
+	}
+	return core.PodCondition{}
+}

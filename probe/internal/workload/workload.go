@@ -17,9 +17,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/rollprobe/rollprobe/probe/internal/cluster"
+	"github.com/rollprobe/rollprobe/probe/internal/ownership"
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
@@ -126,6 +128,16 @@ func (w *Workload) Reference() meta.OwnerReference {
 // API returns the client for the workload's kind in its namespace.
 func (w *Workload) API() dynamic.ResourceInterface {
 	return w.Client.Dynamic.Resource(w.Kind.Resource).Namespace(w.Client.Namespace)
+}
+
+// Patch sends patch as JSON, under rollprobe's field manager.
+func (w *Workload) Patch(ctx context.Context, kind types.PatchType, patch any, how meta.PatchOptions) (*unstructured.Unstructured, error) {
+	data, err := json.Marshal(patch)
+	if err != nil {
+		return nil, err
+	}
+	how.FieldManager = ownership.Manager
+	return w.API().Patch(ctx, w.Name, kind, data, how)
 }
 
 // Owns reports whether pod is one of the workload's backends. Matching its selector is not enough.
