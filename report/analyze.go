@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/rollprobe/rollprobe/probe/recording"
+	"github.com/rollprobe/rollprobe/report/internal/advice"
 	"github.com/rollprobe/rollprobe/report/internal/cause"
+	"github.com/rollprobe/rollprobe/report/internal/path"
 	"github.com/rollprobe/rollprobe/report/internal/stats"
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
 )
@@ -18,7 +20,13 @@ func Analyze(rec *recording.Recording) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	drops, findings := cause.Diagnose(run)
+	requestPath := path.Trace(run)
+	drops, findings := cause.Diagnose(requestPath)
+	fixes := advice.For(requestPath, findings)
+	return newReport(run, drops, findings, fixes), nil
+}
+
+func newReport(run *timeline.Run, drops []cause.Drop, findings []cause.Finding, fixes []advice.Fix) *Report {
 	total := groupOf("", &run.Total)
 	r := &Report{
 		Version: 1, Name: run.Name, Started: run.Started, Seconds: seconds(run.Length),
@@ -26,20 +34,19 @@ func Analyze(rec *recording.Recording) (*Report, error) {
 		Requests: Requests{Sent: total.Sent, OK: total.Sent - total.Dropped, Dropped: total.Dropped},
 		Errors:   total.Errors, Latency: total.Latency,
 		LongestOutage: seconds(longestOutage(run)), Resolution: resolutionOf(run),
-		Notes: slices.Clone(run.Notes), Connections: connectionsOf(rec.Facts),
+		Notes: slices.Clone(run.Notes), Connections: connectionsOf(run.Turnover), chart: &chart{run, drops},
 	}
 	for _, count := range run.Unsent {
 		r.Requests.Unsent += count
 	}
 	r.addGroups(run)
-	r.addFindings(findings)
+	r.addFindings(findings, fixes)
 	r.addDrops(run, drops)
 	if run.Workload != nil {
 		r.addRollout(run, drops)
 	}
 	r.judge(run)
-	r.chart = &chart{run, drops}
-	return r, nil
+	return r
 }
 
 // Causes lists every cause that a finding can have.
@@ -47,10 +54,11 @@ func Causes() []string { return cause.Names() }
 
 // Risks lists the causes that a workload's spec invites. It needs no recording.
 func Risks(kind string, status recording.Status, pod recording.PodSpec) []Risk {
-	var risks []Risk
-	for _, risk := range cause.Risks(kind, status, pod) {
-		risks = append(risks, Risk(risk))
-	}
+	return risksOf(&recording.Workload{Kind: kind}, status, pod)
+}
+
+func risksOf(w *recording.Workload, status recording.Status, pod recording.PodSpec) (risks []Risk) {
+	advice.Risks(w.DescribeKind(), status, pod, func(cause, text string) { risks = append(risks, Risk{cause, text}) })
 	return risks
 }
 
@@ -99,28 +107,14 @@ func (r *Report) addGroups(run *timeline.Run) {
 	}
 }
 
-func (r *Report) addFindings(findings []cause.Finding) {
-	r.Findings = []Finding{}
-	for _, found := range findings {
-		finding := Finding{
-			Cause: found.Cause, Dropped: len(found.Drops), Share: float64(len(found.Drops)) / float64(r.Requests.Dropped),
-			Pods: namesOf(found.Pods), Evidence: found.Evidence, Fix: found.Fix, Patch: found.Patch, Outlast: seconds(found.Outlast),
+func (r *Report) addFindings(findings []cause.Finding, fixes []advice.Fix) {
+	r.Findings = make([]Finding, len(findings))
+	for i, f := range findings {
+		r.Findings[i] = Finding{
+			Cause: f.Cause, Dropped: len(f.Drops), Share: float64(len(f.Drops)) / float64(r.Requests.Dropped),
+			Pods: namesOf(f.Pods), Evidence: f.Evidence, Alternatives: f.Alternatives,
+			Fix: fixes[i].Text, Patch: fixes[i].Patch, Sleeps: fixes[i].Sleeps, Outlast: seconds(fixes[i].Outlast),
 		}
-		for container, sleep := range found.Sleeps {
-			if finding.Sleeps == nil {
-				finding.Sleeps = map[string]int{}
-			}
-			finding.Sleeps[container] = int(math.Ceil(sleep.Seconds()))
-		}
-		for _, drop := range found.Drops {
-			for _, other := range drop.Alternatives {
-				if finding.Alternatives == nil {
-					finding.Alternatives = map[string]int{}
-				}
-				finding.Alternatives[other]++
-			}
-		}
-		r.Findings = append(r.Findings, finding)
 	}
 }
 
@@ -145,10 +139,9 @@ func longestOutage(run *timeline.Run) (longest time.Duration) {
 
 func resolutionOf(run *timeline.Run) Resolution {
 	resolution := Resolution{Service: max(0.001, seconds(run.Interval()+run.MaxLag))}
-	pods := run.ReadyAt(min(run.Trigger, run.Length))
 	// Only a request that is given a pod afresh can find that one pod's route is wrong.
-	if sums := run.During(timeline.Span{To: run.Length}); pods > 1 && sums.Balanced > 0 {
-		needed := math.Log(0.05) / math.Log(1-1/float64(pods))
+	if sums := run.During(timeline.Span{To: run.Length}); run.UsualReady > 1 && sums.Balanced > 0 {
+		needed := math.Log(0.05) / math.Log(1-1/float64(run.UsualReady))
 		every := run.Interval().Seconds() * float64(sums.OK) / float64(sums.Balanced)
 		resolution.Pod = max(resolution.Service, math.Round(needed*every*1e3)/1e3)
 	}

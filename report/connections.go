@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rollprobe/rollprobe/probe/recording"
+	"github.com/rollprobe/rollprobe/report/internal/path"
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
@@ -25,13 +26,7 @@ type Connections struct {
 }
 
 // connectionsOf is nil when the server ended no such connection.
-func connectionsOf(facts []recording.Fact) *Connections {
-	var sum recording.Turnover
-	for i := range facts {
-		if more := facts[i].Turnover; more != nil {
-			sum.Add(*more)
-		}
-	}
+func connectionsOf(sum recording.Turnover) *Connections {
 	if sum == (recording.Turnover{}) {
 		return nil
 	}
@@ -41,20 +36,19 @@ func connectionsOf(facts []recording.Fact) *Connections {
 	}
 }
 
-func (r *Report) speaksWebSocket() bool { return r.Load.Protocol == "ws" || r.Load.Protocol == "wss" }
-
 // describeConnections is empty when there is nothing to say.
 func (r *Report) describeConnections() string {
 	c := r.Connections
 	if c == nil {
 		return ""
 	}
-	kind, goodbye, unprocessed := "kept connection", "after GOAWAY", "that it had not taken"
-	if r.speaksWebSocket() {
-		kind, goodbye, unprocessed = "held WebSocket", "cleanly", "that crossed a clean close"
+	kind, how, unprocessed := "kept connection", "after GOAWAY", "that it had not taken"
+	webSocket := path.Protocol(r.Load.Protocol).IsWebSocket()
+	if webSocket {
+		kind, how, unprocessed = "held WebSocket", "cleanly", "that crossed a clean close"
 	}
-	sentences := []string{fmt.Sprintf("The server closed %s %s, and cut %s.", words.Count(c.Closed, kind), goodbye, words.Number(c.Cut))}
-	if c.Cut > 0 && r.Requests.Dropped == 0 && !r.speaksWebSocket() {
+	sentences := []string{fmt.Sprintf("The server closed %s %s, and cut %s.", words.Count(c.Closed, kind), how, words.Number(c.Cut))}
+	if c.Cut > 0 && r.Requests.Dropped == 0 && !webSocket {
 		sentences = append(sentences, "No request was on those at the time: with slower requests or a higher rate, some would be dropped.")
 	}
 	if c.Reconnected > 0 {

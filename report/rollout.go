@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -30,13 +29,13 @@ func (r *Report) addRollout(run *timeline.Run, drops []cause.Drop) {
 		r.Blind = append(r.Blind, intervalOf(gap))
 	}
 	if len(run.Pods) > 0 {
-		r.Risks = Risks(w.Kind, run.After, run.Pods[len(run.Pods)-1].Spec)
+		r.Risks = risksOf(w, run.After, run.Pods[len(run.Pods)-1].Spec)
 	}
 
 	var killed, failedHook []string
 	checked, reached := false, false
 	for _, pod := range run.Pods {
-		if pod.Killed() {
+		if pod.Killed {
 			killed = append(killed, pod.Name)
 		}
 		if pod.HookFailed {
@@ -70,23 +69,15 @@ func rolloutOf(run *timeline.Run) *Rollout {
 	since := timeline.Span{From: min(run.Trigger, run.Length), To: run.Length}
 	rollout.Seconds = seconds(min(run.Settled(), run.Phases[len(run.Phases)-1].To) - since.From)
 	rollout.Seconds, rollout.FewestReady = max(0, rollout.Seconds), run.FewestReady(since)
-	var empty time.Duration
-	for _, span := range run.Empty {
-		empty += max(0, span.To-max(span.From, since.From))
-	}
-	rollout.EmptySeconds = seconds(empty)
+	rollout.EmptySeconds = seconds(run.EmptySince(since.From))
 
 	for i, revision := range run.Revisions {
 		if i > 0 {
 			rollout.Revisions = append(rollout.Revisions, Revision{revision.Name, revision.Images, seconds(revision.Began), revision.Superseded})
 		}
 	}
-	sentBefore := func(t time.Duration) int {
-		count, _ := slices.BinarySearchFunc(run.Drops, t, func(d timeline.Drop, t time.Duration) int { return cmp.Compare(d.Start, t) })
-		return count
-	}
 	for _, step := range run.CanarySteps {
-		rollout.Steps = append(rollout.Steps, Step{step.Name, intervalOf(step.Span), sentBefore(step.To) - sentBefore(step.From)})
+		rollout.Steps = append(rollout.Steps, Step{step.Name, intervalOf(step.Span), run.DropsBefore(step.To) - run.DropsBefore(step.From)})
 	}
 	return rollout
 }
@@ -113,7 +104,7 @@ func (r *Report) addPods(run *timeline.Run, drops []cause.Drop) {
 		stopping := p.Deleted.Happened()
 		row := Pod{
 			Name: p.Name, UID: p.UID, Revision: p.Revision, Node: p.Node, New: p.New, Dropped: named[p], Suspected: suspected[p],
-			Created: at(p.Created, p.New), Ready: at(p.FirstRouted().To, p.New), Accepting: at(p.Accepting.To, p.New),
+			Created: at(p.Created, p.New), Ready: at(p.FirstRouted.To, p.New), Accepting: at(p.Accepting.To, p.New),
 			Deleted: at(p.Deleted.To, true), Unrouted: at(p.Unrouted(), stopping), Signalled: at(p.SignalAt, p.SignalKnown()),
 			StoppedAccepting: at(p.Stopped.To, p.Checked), Exited: at(p.Exited.To, true), Gone: at(p.Gone, true),
 		}

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math"
@@ -9,6 +10,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/rollprobe/rollprobe/probe/recording"
 	"github.com/rollprobe/rollprobe/report/internal/page"
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
@@ -31,6 +33,8 @@ type Tuning struct {
 	Rollouts int `json:"rollouts"`
 	// Left says how the workload was left.
 	Left string `json:"left"`
+	// APIVersion is the workload's, for the patch file. If it is empty, it is looked up by the name of the kind.
+	APIVersion string `json:"-"`
 }
 
 // Trial is one measured rollout of a tuning.
@@ -114,10 +118,9 @@ func (t *Tuning) patchFile() (title, text string) {
 	if t.Verdict != Pass {
 		title = "This patch mends the other causes"
 	}
-	version := map[string]string{"DeploymentConfig": "apps.openshift.io/v1", "Rollout": "argoproj.io/v1alpha1"}[t.Workload.Kind]
-	if version == "" {
-		version = "apps/v1"
-	} else {
+	const builtIn = "apps/v1"
+	version := cmp.Or(t.APIVersion, (&recording.Workload{Kind: t.Workload.Kind}).DescribeKind().APIVersion, builtIn)
+	if version != builtIn {
 		title = "The change, to merge into the manifest or give to 'rollprobe run --patch'"
 	}
 	// It holds only maps, lists, strings and numbers.

@@ -1,61 +1,44 @@
 package cause
 
 import (
-	"fmt"
-
-	"github.com/rollprobe/rollprobe/report/internal/stats"
+	"github.com/rollprobe/rollprobe/report/internal/path"
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
+// MayBeProxy marks a bad revision whose errors could also come from a proxy that still uses the old pods.
+const MayBeProxy Variant = "may-be-proxy"
+
 // badRevision: the new version fails where the old one did not.
 var badRevision = cause{
 	name: "bad-revision", event: becameReady,
-	inPod: func(in *inquiry, d *Drop, s *suspect) strength {
-		if !s.New || !d.is(badAnswer|hang|cut) || !s.FirstRouted().Happened() || d.Start > s.Signalled.From || !in.mayReach(d, s) {
-			return ruledOut
-		}
+	scope: scope{path.BadAnswer | path.Hang | path.Cut, mayBeFaulty, plausible},
+	inPod: func(a *analysis, d *path.Drop, p *candidate) strength {
 		switch {
-		case d.class.lasting && d.known == nil && in.mayBeStale(d):
-			return possible
-		case d.class.lasting && d.known != nil:
+		case !p.New || !d.Is(path.BadAnswer|path.Hang|path.Cut) || !p.FirstRouted.Happened() || d.Start > p.Signalled.From || !p.MayHaveGot(d):
+			return ruledOut
+		case d.Class.Lasting && d.Reached != nil:
 			return strong
-		case d.class.lasting:
-			// Any new pod may have given it, whatever a few direct requests happened to get.
-			return plausible
-		case d.known != nil && d.is(badAnswer) && !in.inFirstBurst(d, s):
+		case d.Class.Lasting && a.MayBeStale(d):
+			return possible
+		case d.Class.Lasting:
+			return plausible // any new pod may have given it, even if a few direct requests to this one were good
+		case d.Reached != nil && d.Is(path.BadAnswer) && d.Start > p.startingUntil():
 			return possible
 		}
 		return ruledOut
 	},
-	advise: func(in *inquiry, f *Finding) {
-		since := timeline.Span{From: min(in.lastNew, f.Drops[len(f.Drops)-1].Start), To: in.Length}
-		failed := count(f.Drops, func(d *Drop) bool { return since.Holds(d.Start) })
-		f.Evidence = fmt.Sprintf("%s began with the new pods and did not end: %s of requests failed once the last was ready, "+
-			"against %s before the trigger.", errorsOf(f.Drops), words.Percent(failed, max(failed, in.During(since).Sent)),
-			words.Percent(in.ByPhase[0].Dropped, in.ByPhase[0].Sent))
-		f.Fix = "Roll back, and read the new pods' logs. No rollout setting mends this, though a readiness probe that " +
-			"makes a real request would hold back a version that always fails."
-		if !in.proxy.beforeAnyStop && 2*count(f.Drops, (*Drop).mayBeProxyError) > len(f.Drops) {
-			f.Evidence += " A proxy or load balancer that still holds the old pods' addresses would look the same."
-			f.Fix = "Send some requests straight to a new pod. If they fail too, roll back and read its logs. If they do not, " +
-				"run again with a longer --settle-time, to measure how long the proxy takes to follow."
+	explain: func(a *analysis, f *Finding) {
+		since := timeline.Span{From: min(a.LastNewReady, f.Drops[len(f.Drops)-1].Start), To: a.Length}
+		failed := f.Drops.Count(func(d *Drop) bool { return since.Holds(d.Start) })
+		f.addf("%s began with the new pods and did not end: %s of requests failed once the last was ready, "+
+			"against %s before the trigger.", f.Drops.errors(), words.Percent(failed, max(failed, a.During(since).Sent)),
+			words.Percent(a.ByPhase[0].Dropped, a.ByPhase[0].Sent))
+		if !a.Proxy.FailedBeforeAnyStop && f.Drops.Mostly((*Drop).MayBeProxyError) {
+			f.Variant = MayBeProxy
+			f.addf("A proxy or load balancer that still holds the old pods' addresses would look the same.")
 		}
 	},
 }
 
-// lasts reports whether an error went on, above its earlier rate, once the pods had stopped changing.
-func (in *inquiry) lasts(c *class) bool {
-	if in.firstNew >= timeline.Never {
-		return false
-	}
-	calm := in.calm
-	failed, sent := c.during(calm), in.During(calm).Sent
-	if failed < 2 || c.before > 0 && !stats.Exceeds(failed, c.rate*float64(sent)) {
-		return false
-	}
-	// A pod that warms up fails its whole share and then stops. A fault goes on, or is thinner than that.
-	last := c.starts[len(c.starts)-1]
-	share := float64(failed) / float64(max(1, in.During(timeline.Span{From: calm.From, To: last}).Sent))
-	return in.nearEnd(last) || share < 0.2/float64(max(1, in.usualReady))
-}
+func mayBeFaulty(a *analysis, p *candidate, _ timeline.Span) bool { return p.New && a.AnyLasting }

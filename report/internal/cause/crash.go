@@ -1,59 +1,61 @@
 package cause
 
 import (
-	"fmt"
+	"slices"
 	"time"
 
+	"github.com/rollprobe/rollprobe/report/internal/path"
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
-	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
-// crash: a container restarted, for liveness, memory or a fault.
+// The variants of a crash.
+const (
+	OutOfMemory    Variant = "out-of-memory"
+	FailedLiveness Variant = "failed-liveness"
+)
+
+// crash: a container exited in a pod that nobody had deleted.
 var crash = cause{
-	name: "crash",
-	inPod: func(in *inquiry, d *Drop, s *suspect) strength {
-		for i, c := range s.Crashes {
-			if len(s.Routed) == 0 || s.FirstRouted().From > d.End || d.End < c.When.From {
+	name:  "crash",
+	scope: scope{^path.Symptom(0), func(_ *analysis, p *candidate, _ timeline.Span) bool { return len(p.Crashes) > 0 }, strong},
+	inPod: func(a *analysis, d *path.Drop, p *candidate) strength {
+		for i, c := range p.Crashes {
+			if len(p.Routed) == 0 || p.FirstRouted.From > d.End || d.End < c.When.From {
 				continue
 			}
-			// If it was the last ready pod, the empty Service is the crash's doing too.
-			outage, emptied := timeline.Find(in.outages, c.When.Widen(usualLag/2))
-			// A server whose helper has crashed, or that is about to fail its liveness probe, still answers.
-			fits := d.is(noConnection|cut|hang) || d.is(badAnswer) && (c.Liveness || c.Container != s.Server().Name)
-			if fits && (d.Start <= s.crashedUntil[i] || emptied && d.Start <= outage.To) {
+			// If it was the last ready pod, the crash also explains the drops while the Service was empty.
+			outage, emptied := timeline.Find(a.Outages, c.When.Widen(path.UsualLag/2))
+			// A server still answers when another container has crashed, or when it is about to fail its liveness probe.
+			fits := d.Is(path.NoConnection|path.Cut|path.Hang) || d.Is(path.BadAnswer) && (c.Liveness || c.Container != p.Server().Name)
+			if fits && (d.Start <= p.crashedUntil[i] || emptied && d.Start <= outage.To) {
 				return strong
 			}
 		}
 		return ruledOut
 	},
-	event: func(pod *timeline.Pod, d *Drop) (time.Duration, string) {
-		return crashBehind(pod, d).When.To, "was seen to have crashed"
+	event: func(pod *timeline.Pod, d *path.Drop) (time.Duration, string) {
+		return lastCrashBefore(pod, d.End).When.To, "was seen to have crashed"
 	},
-	advise: func(_ *inquiry, f *Finding) {
-		pod := f.Drops[0].Pods[0]
-		c := crashBehind(pod, f.Drops[0])
-		f.Evidence = fmt.Sprintf("Container %s ended with exit code %d in %s that had not been told to stop.",
-			c.Container, c.Exit.Code, words.Count(len(f.Pods), "pod"))
+	explain: func(_ *analysis, f *Finding) {
+		c := lastCrashBefore(f.Pod, f.Drops[0].End)
+		f.Container.Name = c.Container
+		f.addf("Container %s ended with exit code %d in %s that had not been told to stop.", c.Container, c.Exit.Code, f.podCount())
 		switch {
 		case c.Exit.Reason == "OOMKilled":
-			f.Evidence += " It ran out of memory."
-			f.Fix = "Raise its memory limit, or find what uses the memory."
+			f.Variant = OutOfMemory
+			f.addf("It ran out of memory.")
 		case c.Liveness:
-			f.Evidence += " Its liveness probe had failed."
-			f.Fix = "Find why it stopped answering that probe. If it was only starting or busy, add a startup probe or " +
-				"raise the liveness probe's time-out and failure threshold."
-		default:
-			f.Fix = fmt.Sprintf("The fault is in the application: 'kubectl logs --previous %s -c %s' shows its last words.", pod.Name, c.Container)
+			f.Variant = FailedLiveness
+			f.addf("Its liveness probe had failed.")
 		}
 	},
 }
 
-func crashBehind(pod *timeline.Pod, d *Drop) timeline.Crash {
-	found := pod.Crashes[0]
-	for _, c := range pod.Crashes {
-		if c.When.From <= d.End {
-			found = c
+func lastCrashBefore(pod *timeline.Pod, t time.Duration) timeline.Crash {
+	for _, c := range slices.Backward(pod.Crashes) {
+		if c.When.From <= t {
+			return c
 		}
 	}
-	return found
+	return pod.Crashes[0]
 }

@@ -1,53 +1,52 @@
 package cause
 
 import (
-	"fmt"
+	"slices"
 	"time"
 
+	"github.com/rollprobe/rollprobe/probe/recording"
+	"github.com/rollprobe/rollprobe/report/internal/path"
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
-// keepaliveCut: a reused connection outlived endpoint removal and was closed under a request.
+// keepaliveCut: a reused connection outlived the pod's endpoint, and was closed during a request.
 var keepaliveCut = cause{
 	name: "keepalive-cut", event: deleted, afterSignal: true,
-	inPod: func(in *inquiry, d *Drop, s *suspect) strength {
-		if in.killedUnder(d, s) || !in.outlivedEndpoint(d, s) {
+	scope: scope{path.Cut | path.Hang, (*analysis).isStopping, strong},
+	inPod: func(a *analysis, d *path.Drop, p *candidate) strength {
+		if a.endedAtKill(d, p) || !a.outlivedEndpoint(d, p) {
 			return ruledOut
 		}
-		return in.cutBy(d, s)
+		return a.cutByStop(d, p)
 	},
-	advise: func(in *inquiry, f *Finding) {
-		whose := "Kept connections"
-		if in.proxied() {
-			whose = "The proxy's kept connections"
+	explain: func(a *analysis, f *Finding) {
+		format := "Kept connections still carried requests %s after deletion, when %s closed them%s."
+		if a.Proxied {
+			format = "The proxy's kept connections still carried requests %s after deletion, when %s closed them%s."
 		}
-		f.Evidence = fmt.Sprintf("%s still carried requests %s after deletion, when %s closed them%s.",
-			whose, words.Duration(latest(f.Drops, sinceDeletion)), words.Count(len(f.Pods), "pod"), exitCodes(f.Pods))
-		f.Fix = "Only the application can mend this, as no sleep moves an established connection. On its stop signal it " +
-			"should go on answering for 2 s or more with \"Connection: close\", finish those requests, and only then exit."
-		if stop := in.properStop(f.Drops); stop != "" {
-			f.Fix = "Only the application can mend this, as no sleep moves an established connection. " + stop
-			if count(f.Drops, wasHeld) > 0 {
-				f.Evidence = describeHeld(f)
-			}
-		} else if php, is := in.php(f.Pods[0]); is {
-			f.Fix = fmt.Sprintf("No sleep moves an established connection. %s turn kept connections off in its client "+
-				"(fastcgi_keep_conn in nginx), or stop it with SIGQUIT and set process_control_timeout = %ds.",
-				php, wholeSeconds(2*in.Total.Latency.Quantile(0.99)+time.Second))
+		lag := words.Duration(f.Drops.lag())
+		if !a.Protocol.HasCloseFrame() || !slices.ContainsFunc(f.Drops, (*Drop).OnHeldWebSocket) {
+			f.addf(format, lag, f.podCount(), f.exitCodes())
+			return
 		}
+		how := "were cut with no close frame"
+		if slices.ContainsFunc(f.Drops, func(d *Drop) bool { return d.Error != recording.WSCut }) {
+			how = "ended in " + f.Drops.errors()
+		}
+		f.addf("Held WebSockets %s, up to %s after deletion, as %s stopped%s.", how, lag, f.podCount(), f.exitCodes())
 	},
 }
 
 // outlivedEndpoint reports whether d was sent on a kept connection, well after the pod lost its endpoint.
-func (in *inquiry) outlivedEndpoint(d *Drop, s *suspect) bool {
+func (a *analysis) outlivedEndpoint(d *path.Drop, p *candidate) bool {
 	const wellAfter = 500 * time.Millisecond
-	if wasHeld(d) {
-		return true // however soon it ended, no sleep would have saved it
+	switch {
+	case d.OnHeldWebSocket():
+		return true // it would have stayed open through any preStop sleep
+	case !a.Proxied:
+		return d.Reused && d.Start > p.Unrouted() && d.Failed > p.Unrouted()+wellAfter
 	}
-	if !in.proxied() {
-		return d.Reused && d.Start > s.Unrouted() && d.Failed > s.Unrouted()+wellAfter
-	}
-	// Had the proxy still made new connections to the pod, some would have failed after its stop.
-	// Among the failures of stale entries, those would not show.
-	return d.Start > s.Unrouted()+usualLag && s.racedUntil == 0 && in.staleRate == 0
+	// If the proxy had still made new connections to the pod, some would have failed after its stop.
+	// That test works only when no stale NAT entries cause failures like those.
+	return p.UnusuallyLate(d) && p.RacedUntil == 0 && a.StaleRate == 0
 }

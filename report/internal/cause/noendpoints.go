@@ -1,65 +1,51 @@
 package cause
 
 import (
-	"fmt"
-	"sort"
-	"time"
+	"slices"
 
 	"github.com/rollprobe/rollprobe/probe/recording"
-	"github.com/rollprobe/rollprobe/report/internal/timeline"
+	"github.com/rollprobe/rollprobe/report/internal/path"
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
-// noEndpoints: the Service had nothing to route to.
+// Deleted marks drops that came from a deletion of the workload or its Service, and not from a rollout.
+const Deleted Variant = "deleted"
+
+// noEndpoints: the Service had no pod to route to.
 var noEndpoints = cause{
 	name: "no-endpoints",
-	inRun: func(in *inquiry, d *Drop) strength {
-		// A headless Service with no endpoints has no DNS record.
-		if !d.is(noConnection) && d.Error != recording.DNS || d.is(cut) && d.is(refusal) && in.wasWorkedOn(d) {
+	inRun: func(a *analysis, d *path.Drop) strength {
+		switch attempt := a.Attempt(d); {
+		// A DNS error fits too, as a headless Service with no endpoints has no DNS record.
+		case !d.Is(path.NoConnection) && d.Error != recording.DNS, a.ProbablyCut(d):
 			return ruledOut
-		}
-		attempt := in.attempt(d)
-		if _, empty := timeline.Find(in.Empty, attempt); empty {
+		case attempt.MeetsAny(a.Empty):
 			return strong
-		}
-		if _, recovering := timeline.Find(in.outages, attempt); !recovering {
+		case !attempt.MeetsAny(a.Outages):
 			return ruledOut
 		}
-		starting, _ := in.suspectsOf(&notReady, d)
-		for _, s := range starting {
-			if s.Checked && notReady.inPod(in, d, s) == strong {
-				return ruledOut
-			}
+		// An endpoint is ready again, so either routes have not yet followed or the new pod is at fault.
+		starting, _ := a.candidatesInScope(&notReady, d)
+		if slices.ContainsFunc(starting, func(p *candidate) bool { return p.Checked && notReady.inPod(a, d, p) == strong }) {
+			return ruledOut
 		}
 		return strong
 	},
-	advise: func(in *inquiry, f *Finding) {
-		var empty time.Duration
-		for _, span := range in.Empty {
-			empty += span.To - span.From
-		}
-		if deletion := in.Recreation; deletion != nil && 2*count(f.Drops, func(d *Drop) bool { return d.End >= deletion.At }) > len(f.Drops) {
-			f.Evidence = fmt.Sprintf("The Service had no ready endpoint for %s, as %s was deleted.", words.Duration(empty), deletion.Deleted.Object)
-			f.Fix = "Update it in place instead of deleting it: no rollout strategy applies to a deletion."
+	explain: func(a *analysis, f *Finding) {
+		empty := words.Duration(a.EmptySince(0))
+		if deletion := a.Recreation; deletion != nil && f.Drops.Mostly(func(d *Drop) bool { return d.End >= deletion.At }) {
+			f.Variant = Deleted
+			f.addf("The Service had no ready endpoint for %s, as %s was deleted.", empty, deletion.Deleted.Object)
 			return
 		}
-		f.Evidence = fmt.Sprintf("The Service had no ready endpoint for %s, with %s and %s.",
-			words.Duration(empty), words.Count(in.After.Desired, "replica"), describeStrategy(in.After))
-		in.adviseCapacity(f, "so that an old pod stops only once a new one is ready")
+		f.addf("The Service had no ready endpoint for %s, with %s.", empty, DescribeCapacity(a.After))
 	},
 }
 
-// findOutages allows for the time that routes take to follow the first ready endpoint.
-func (in *inquiry) findOutages() {
-	const longestRecovery = 15 * time.Second
-	for i, span := range in.Empty {
-		limit := longestRecovery
-		if i+1 < len(in.Empty) {
-			limit = min(limit, in.Empty[i+1].From-span.To)
-		}
-		recovery := sort.Search(int(limit/time.Millisecond), func(ms int) bool {
-			return in.During(timeline.Span{From: span.To + in.Grain(), To: span.To + time.Duration(ms)*time.Millisecond}).Balanced > 0
-		})
-		in.outages = append(in.outages, timeline.Span{From: span.From, To: span.To + time.Duration(recovery)*time.Millisecond})
+// DescribeCapacity gives "2 replicas and maxUnavailable 1", or the like.
+func DescribeCapacity(status recording.Status) string {
+	if status.MaxUnavailable == "" {
+		return words.Count(status.Desired, "replica") + " and the " + status.Strategy + " strategy"
 	}
+	return words.Count(status.Desired, "replica") + " and maxUnavailable " + status.MaxUnavailable
 }

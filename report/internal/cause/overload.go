@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/rollprobe/rollprobe/report/internal/path"
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
@@ -12,43 +13,41 @@ import (
 // overload: the remaining pods could not carry the load.
 var overload = cause{
 	name: "overload",
-	inRun: func(in *inquiry, d *Drop) strength {
+	inRun: func(a *analysis, d *path.Drop) strength {
 		// A queue takes a while to clear after the pods are back.
 		const backlog = 15 * time.Second
-		shed := statusOf(d.Drop) == http.StatusServiceUnavailable || statusOf(d.Drop) == http.StatusTooManyRequests
-		if !shed && !d.is(hang|silence) {
+		shed := d.HasStatus(http.StatusServiceUnavailable, http.StatusTooManyRequests)
+		if !shed && !d.Is(path.Hang|path.Silence) {
 			return ruledOut
 		}
-		short := func(since time.Duration) bool {
-			fewest := in.FewestReady(timeline.Span{From: d.Start - since, To: d.End})
-			return fewest > 0 && fewest < in.usualReady
+		fewerPodsWithin := func(past time.Duration) bool {
+			fewest := a.FewestReady(timeline.Span{From: d.Start - past, To: d.End})
+			return fewest > 0 && fewest < a.UsualReady
 		}
-		switch slower := in.slowerAround(d) > 0; {
-		case slower && short(backlog) && !d.StaleNAT && (d.is(hang|badAnswer) || d.known != nil && d.Start < d.known.Signalled.From):
-			return plausible
-		case shed && short(usualLag) && !d.class.lasting:
+		reachedLivePod := d.Is(path.Hang|path.BadAnswer) || d.Reached != nil && d.Start < d.Reached.Signalled.From
+		queued := reachedLivePod && !d.StaleNAT && a.raisedLatency(d.Start) > 0 && fewerPodsWithin(backlog)
+		if queued || shed && fewerPodsWithin(path.UsualLag) && !d.Class.Lasting {
 			return plausible
 		}
 		return ruledOut
 	},
-	advise: func(in *inquiry, f *Finding) {
-		during := timeline.Span{From: in.Trigger, To: f.Drops[len(f.Drops)-1].End}
-		f.Evidence = fmt.Sprintf("Ready pods fell from %d to %d, and the rest gave %s", in.usualReady, in.FewestReady(during), errorsOf(f.Drops))
-		if slow := latest(f.Drops, in.slowerAround); slow > 0 {
-			f.Evidence += fmt.Sprintf(" while mean latency rose from %s to %s", words.Duration(in.usualLatency), words.Duration(slow))
+	explain: func(a *analysis, f *Finding) {
+		var slower string
+		if latency := f.Drops.greatest(func(d *Drop) time.Duration { return a.raisedLatency(d.Start) }); latency > 0 {
+			slower = fmt.Sprintf(" while mean latency rose from %s to %s", words.Duration(a.RoundTrip), words.Duration(latency))
 		}
-		f.Evidence += "."
-		in.adviseCapacity(f, "so that the rollout never has fewer pods than the load needs")
+		fewest := a.FewestReady(timeline.Span{From: a.Trigger, To: f.Drops[len(f.Drops)-1].End})
+		f.addf("Ready pods fell from %d to %d, and the rest gave %s%s.", a.UsualReady, fewest, f.Drops.errors(), slower)
 	},
 }
 
-// slowerAround returns the mean latency of the good requests around d, if it is far above the
-// baseline's, or 0. It looks back too: once a queue is longer than the time-out, nothing in it is good.
-func (in *inquiry) slowerAround(d *Drop) time.Duration {
-	const noise, lookBack = 50 * time.Millisecond, 3 * usualLag
-	usual := in.During(in.Phases[0].Span).MeanLatency()
-	for middle := d.Start; middle >= d.Start-lookBack; middle -= usualLag {
-		if latency := in.During(timeline.Span{From: middle, To: middle}.Widen(usualLag)).MeanLatency(); latency > 2*usual+noise {
+// raisedLatency returns the mean latency of the good requests around t if it is far above the baseline's, or else 0.
+// It also looks at earlier requests, as none is good once the wait in the queue exceeds the time-out.
+func (a *analysis) raisedLatency(t time.Duration) time.Duration {
+	const noise, lookBack = 50 * time.Millisecond, 3 * path.UsualLag
+	usual := a.During(a.Phases[0].Span).MeanLatency()
+	for middle := t; middle >= t-lookBack; middle -= path.UsualLag {
+		if latency := a.During(timeline.At(middle).Widen(path.UsualLag)).MeanLatency(); latency > 2*usual+noise {
 			return latency
 		}
 	}

@@ -1,50 +1,52 @@
 package cause
 
 import (
-	"fmt"
 	"time"
 
+	"github.com/rollprobe/rollprobe/report/internal/path"
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
-// rejectsWhileDraining: it answered errors after its signal while still routed to.
+// OnlyKeptConnections marks rejections that all came on connections opened earlier, so that no route was involved.
+const OnlyKeptConnections Variant = "only-kept-connections"
+
+// rejectsWhileDraining: a pod answered with errors after its stop signal, while requests still reached it.
 var rejectsWhileDraining = cause{
 	name: "rejects-while-draining", event: deleted, afterSignal: true,
-	inPod: func(in *inquiry, d *Drop, s *suspect) strength {
-		if !in.answeredWhileStopping(d, s, s.Signalled.From) {
+	scope: scope{path.BadAnswer, mayAnswerWhileStopping, strong},
+	inPod: func(a *analysis, d *path.Drop, p *candidate) strength {
+		if !a.answeredWhileStopping(d, p, p.Signalled.From) {
 			return ruledOut
 		}
-		found := in.asked(d, s)
-		if found == possible && in.strays(d) {
-			return ruledOut
+		switch found := a.askedDirectly(d, p); {
+		case found != possible:
+			return found
+		case d.Class.InSteady > 0:
+			return ruledOut // the error also occurs when no pod is stopping
+		case !p.UnusuallyLate(d) && p.Checked && a.StandsOut(d):
+			return plausible // the pod was accepting, so a proxy's error cannot stand for a refusal
 		}
-		if found == possible && d.Start <= s.Unrouted()+usualLag && s.Checked && in.standsOut(d) {
-			return plausible // it was accepting, so no refusal explains a proxy's error
-		}
-		return found
+		return possible
 	},
-	advise: func(in *inquiry, f *Finding) {
-		f.Evidence = fmt.Sprintf("After the stop signal, %s answered %s to requests that still arrived, up to %s after deletion.",
-			words.Count(len(f.Pods), "pod"), errorsOf(f.Drops), words.Duration(latest(f.Drops, sinceDeletion)))
-		cure, caveat := in.whileDraining(), healthCaveat(f.Drops)
-		fresh := filter(f.Drops, func(d *Drop) bool {
-			return !d.Reused && !in.proxied() || in.proxied() && d.Start <= d.Pods[0].Unrouted()+in.lag
+	explain: func(a *analysis, f *Finding) {
+		f.addf("After the stop signal, %s answered %s to requests that still arrived, up to %s after deletion.",
+			f.podCount(), f.Drops.errors(), words.Duration(f.Drops.lag()))
+		routed := f.Drops.filter(func(d *Drop) bool {
+			return !d.Reused && !a.Proxied || a.Proxied && d.Start <= d.Pods[0].Unrouted()+a.Lag
 		})
-		if len(fresh) == 0 {
-			f.Fix = caveat + "These came on kept connections, which no sleep moves, so only the application can mend it: " + cure
-			return
+		if f.Lag = routed.lag(); len(routed) == 0 {
+			f.Variant = OnlyKeptConnections
 		}
-		in.adviseSleep(f, latest(fresh, sinceDeletion), "so that routes have dropped the pod before it starts to refuse work")
-		f.Fix = caveat + f.Fix + " Kept connections need a change in the application: " + cure
 	},
 }
 
+func mayAnswerWhileStopping(a *analysis, p *candidate, during timeline.Span) bool {
+	return a.isStopping(p, during) && a.mayAnswer(p, during)
+}
+
 // answeredWhileStopping reports whether the pod can have given d's bad answer between a signal and its exit.
-func (in *inquiry) answeredWhileStopping(d *Drop, s *suspect, signal time.Duration) bool {
-	if !d.is(badAnswer) || d.End < signal-in.Slack || d.Start > s.Exited.To+in.Slack || !in.mayReach(d, s) {
-		return false
-	}
-	keptOpen := d.Reused && !in.proxied() || d.known != nil
-	return keptOpen || s.Port(s.Spec.Port, in.attempt(d))&timeline.Open != 0
+func (a *analysis) answeredWhileStopping(d *path.Drop, p *candidate, signal time.Duration) bool {
+	return d.Is(path.BadAnswer) && d.End >= signal-a.Slack && d.Start <= p.Exited.To+a.Slack && p.MayHaveGot(d) &&
+		(a.KeptToPod(d) || d.Reached != nil || p.MayAccept(a.Attempt(d)))
 }

@@ -68,7 +68,7 @@ func (r *Run) findPodless() {
 	}
 	able := slices.Clone(r.Blind)
 	for _, pod := range r.Pods {
-		from := min(pod.firstUp.From, pod.firstReady)
+		from := min(pod.FirstRouted.From, pod.firstReady)
 		if !pod.New {
 			from = -Never
 		}

@@ -80,9 +80,15 @@ func (p *Pod) Port(port int, during Span) PortState {
 	return states
 }
 
-// EverOpen reports whether a check ever found a port open.
-func (p *Pod) EverOpen(port int) bool {
-	return slices.ContainsFunc(p.connects[port], func(c Check) bool { return c.state() == Open })
+// MayAccept reports whether the pod's serving port may have been open during a span.
+func (p *Pod) MayAccept(during Span) bool { return p.Port(p.Spec.Port, during)&Open != 0 }
+
+// NeverListened reports whether checks reached the pod, and never found its serving port open.
+func (p *Pod) NeverListened() bool { return p.Checked && !p.Accepting.Happened() }
+
+// EverOpen reports whether a check ever found a container's first port open.
+func (p *Pod) EverOpen(container recording.ContainerSpec) bool {
+	return len(container.Ports) > 0 && slices.ContainsFunc(p.connects[container.Ports[0]], func(c Check) bool { return c.state() == Open })
 }
 
 func (p *Pod) findAccepting() {

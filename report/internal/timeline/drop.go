@@ -16,6 +16,15 @@ type Drop struct {
 	*Outcome
 }
 
+// Span is from the sending of the request to its end.
+func (d *Drop) Span() Span { return Span{d.Start, d.End} }
+
+// Took is the length of Span.
+func (d *Drop) Took() time.Duration { return d.End - d.Start }
+
+// OnHeldWebSocket reports whether d is the end of a WebSocket that the load was keeping open.
+func (d *Drop) OnHeldWebSocket() bool { return d.Reused && strings.HasPrefix(d.Error, "ws-") }
+
 // Outcome is the part of a drop that many have in common. They share it, so it must not be changed.
 type Outcome struct {
 	Error, Detail    string

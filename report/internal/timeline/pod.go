@@ -40,6 +40,8 @@ type Pod struct {
 	Created time.Duration
 	// Routed lists the intervals in which its endpoint was ready.
 	Routed []Span
+	// FirstRouted is when its endpoint first became ready.
+	FirstRouted Span
 	// Accepting is when checks first found its port open.
 	Accepting Span
 	Deleted   Span
@@ -54,6 +56,8 @@ type Pod struct {
 	Exits      map[string]recording.Exit
 	HookFailed bool
 	Crashes    []Crash
+	// Killed is set when a container was still running as the grace period ran out.
+	Killed bool
 	// Checked is set when direct connections reached it, so that their failures mean something.
 	Checked bool
 
@@ -63,8 +67,6 @@ type Pod struct {
 	Answers  []Check
 	liveness []time.Duration
 	last     recording.Pod
-	firstUp  Span
-	killed   bool
 	wasReady bool
 	// firstReady is the earliest that it may have become ready, or Never.
 	firstReady time.Duration
@@ -167,16 +169,16 @@ func (p *Pod) noticeCrash(now recording.ContainerState, when Span) {
 }
 
 // conclude works out the moments that no fact marks.
-func (p *Pod) conclude(r *Run) {
+func (p *Pod) inferMoments(r *Run) {
 	p.Old = !p.New && p.Deleted.To >= r.Trigger
 	r.EarlierStops = r.EarlierStops || p.Deleted.Happened() && p.Deleted.To < r.Trigger
-	p.firstUp = never
+	p.FirstRouted = never
 	if len(p.Routed) > 0 {
-		p.firstUp = r.seenAt(p.Routed[0].From)
+		p.FirstRouted = r.seenAt(p.Routed[0].From)
 	}
 	// An exporter's connections can be older than its recording, and so can the route to such a pod.
 	if p.routedAtStart {
-		p.firstUp.From = -Never
+		p.FirstRouted.From = -Never
 	}
 	p.served = p.connects[p.Spec.Port]
 	p.findAccepting()
@@ -200,7 +202,7 @@ func (p *Pod) conclude(r *Run) {
 		p.Stopped.From = min(p.Signalled.From, p.Stopped.To)
 	}
 	p.Exited.From = min(max(p.Exited.From, p.Stopped.From), p.Exited.To)
-	p.killed = p.outlivedGrace()
+	p.Killed = p.outlivedGrace()
 }
 
 func (p *Pod) blameLiveness(crash *Crash) {
@@ -246,9 +248,6 @@ func (p *Pod) SignalOf(container recording.ContainerSpec) Span {
 	return Span{signal.From, max(signal.From, min(signal.To, p.Exited.To))}
 }
 
-// FirstRouted is when its endpoint first became ready.
-func (p *Pod) FirstRouted() Span { return p.firstUp }
-
 // Unrouted is when its endpoint last ceased to be ready, or Never.
 func (p *Pod) Unrouted() time.Duration {
 	if len(p.Routed) == 0 {
@@ -256,9 +255,6 @@ func (p *Pod) Unrouted() time.Duration {
 	}
 	return p.Routed[len(p.Routed)-1].To
 }
-
-// Killed reports whether a container was still running when the grace period ran out.
-func (p *Pod) Killed() bool { return p.killed }
 
 func (p *Pod) outlivedGrace() bool {
 	const sigkill = 137
@@ -282,7 +278,7 @@ func (p *Pod) Life() []Phase {
 
 // phaseStarts follows PodPhases, and ends with Never.
 func (p *Pod) phaseStarts() [7]time.Duration {
-	routed, serving := p.firstUp.To, p.firstUp.To
+	routed, serving := p.FirstRouted.To, p.FirstRouted.To
 	if p.New {
 		serving += justReadyFor
 		if p.Checked {

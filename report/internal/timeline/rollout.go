@@ -111,7 +111,15 @@ func (r *Run) FewestReady(during Span) int {
 }
 
 // ReadyAt counts the ready endpoints at t.
-func (r *Run) ReadyAt(t time.Duration) int { return r.FewestReady(Span{t, t}) }
+func (r *Run) ReadyAt(t time.Duration) int { return r.FewestReady(At(t)) }
+
+// EmptySince is how long the Service had no ready endpoint, from t on.
+func (r *Run) EmptySince(t time.Duration) (total time.Duration) {
+	for _, span := range r.Empty {
+		total += max(0, span.To-max(span.From, t))
+	}
+	return total
+}
 
 func (r *Run) dividePhases() {
 	firstDeleted, lastGone := Never, time.Duration(0)

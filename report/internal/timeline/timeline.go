@@ -25,6 +25,9 @@ type Span struct{ From, To time.Duration }
 
 var never = Span{Never, Never}
 
+// At is the span of exactly one instant.
+func At(t time.Duration) Span { return Span{t, t} }
+
 // Happened is false for the moment of what did not happen.
 func (s Span) Happened() bool { return s.From < Never }
 
@@ -33,6 +36,12 @@ func (s Span) Holds(t time.Duration) bool { return s.From <= t && t <= s.To }
 
 // Meets reports whether the two overlap.
 func (s Span) Meets(other Span) bool { return s.From <= other.To && other.From <= s.To }
+
+// MeetsAny reports whether s overlaps any of spans, which are in order and apart.
+func (s Span) MeetsAny(spans []Span) bool {
+	_, found := Find(spans, s)
+	return found
+}
 
 // Widen adds a margin at each end.
 func (s Span) Widen(by time.Duration) Span { return Span{s.From - by, s.To + by} }
@@ -81,12 +90,18 @@ type Run struct {
 	// Ready counts the Service's ready endpoints. Empty is when there was none.
 	Ready []Step
 	Empty []Span
+	// Blind is when the watch was disconnected.
 	Blind []Span
+	// UsualReady counts the ready endpoints at the trigger.
+	UsualReady int
+	// FirstNewReady and LastNewReady are when the first and the last new pod became ready, and FirstStop when any pod first stopped.
+	FirstNewReady, LastNewReady, FirstStop time.Duration
 	// EarlierStops is set when pods stopped so shortly before the trigger that NAT entries may remain.
 	EarlierStops bool
 	Events       []recording.Fact
 	Notes        []string
 	Senders      map[int]recording.Sender
+	Turnover     recording.Turnover
 	// Counters is nil if the pods' counters were not asked for.
 	Counters *recording.Counters
 	// Foreign counts the ready endpoints at the trigger that are not the workload's pods.
@@ -106,7 +121,7 @@ type Run struct {
 // Build reads a recording.
 func Build(rec *recording.Recording) (*Run, error) {
 	r := &Run{
-		Header: rec.Header, Length: rec.Length, Cut: rec.Cut, Trigger: Never, Completed: Never,
+		Header: rec.Header, Length: rec.Length, Cut: rec.Cut, Trigger: Never, Completed: Never, FirstNewReady: Never, FirstStop: Never,
 		Senders: map[int]recording.Sender{}, byUID: map[string]*Pod{}, byName: map[string][]*Pod{}, byPeer: map[string][]*Pod{},
 	}
 	facts := inOrder(rec.Facts)
@@ -115,8 +130,13 @@ func Build(rec *recording.Recording) (*Run, error) {
 	r.readPods(facts)
 	r.readEndpoints(facts)
 	for _, pod := range r.Pods {
-		pod.conclude(r)
+		pod.inferMoments(r)
+		if pod.New && pod.FirstRouted.Happened() {
+			r.FirstNewReady, r.LastNewReady = min(r.FirstNewReady, pod.FirstRouted.From), max(r.LastNewReady, pod.FirstRouted.To)
+		}
+		r.FirstStop = min(r.FirstStop, pod.Stopped.From)
 	}
+	r.UsualReady = r.ReadyAt(min(r.Trigger, r.Length))
 	r.dividePhases()
 	r.prepareAnswers()
 	return r, r.readTraffic(rec)
@@ -172,6 +192,8 @@ func (r *Run) readRun(facts []recording.Fact) {
 			r.EarlierStops = r.EarlierStops || fact.Event.Reason == "Killing"
 		case fact.Event != nil:
 			r.Events = append(r.Events, fact)
+		case fact.Turnover != nil:
+			r.Turnover.Add(*fact.Turnover)
 		case fact.Counters != nil:
 			r.Counters = fact.Counters
 		case fact.Deleted != nil:

@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"sort"
 	"time"
 
 	"github.com/rollprobe/rollprobe/probe/recording"
@@ -57,8 +58,9 @@ type Traffic struct {
 	MaxLag   time.Duration
 	// Drops are in the order in which they were sent.
 	Drops []Drop
+	// Grain is the length of a slot, and so the shortest span that During and Slowest can tell apart.
+	Grain time.Duration
 
-	slot time.Duration
 	// before[i] sums the requests sent before slot i.
 	before []Counts
 	// slowest[i] is the worst latency of a good request sent in slot i.
@@ -70,9 +72,9 @@ func (r *Run) readTraffic(rec *recording.Recording) error {
 	*t = Traffic{
 		Sending: Span{Never, 0}, ByPhase: make([]Tally, len(r.Phases)), Unsent: map[string]int{},
 		ByLane: map[recording.Lane]*Tally{}, ByNode: map[string]*Tally{},
-		slot: max(5*time.Millisecond, r.Length/maxSlots),
+		Grain: max(5*time.Millisecond, r.Length/maxSlots),
 	}
-	slots := int(r.Length/t.slot) + 1
+	slots := int(r.Length/t.Grain) + 1
 	t.before, t.slowest = make([]Counts, slots+1), make([]time.Duration, slots)
 	var drops dropList
 	if err := rec.EachRequest(func(request recording.Request) { r.count(&request, &drops) }); err != nil {
@@ -117,7 +119,7 @@ func (r *Run) count(request *recording.Request, drops *dropList) {
 		t.OldRevision.add(request)
 	}
 
-	slot := int(request.Start / t.slot)
+	slot := int(request.Start / t.Grain)
 	sums := &t.before[slot+1]
 	if sums.Sent++; request.Error != "" {
 		drops.add(request, pod)
@@ -150,7 +152,7 @@ func (c Counts) plus(other Counts, sign int) Counts {
 func (c Counts) MeanLatency() time.Duration { return c.Latency / time.Duration(max(1, c.OK)) }
 
 func (t *Traffic) slots(during Span) (from, to int) {
-	index := func(at time.Duration) int { return int(min(max(0, at/t.slot), time.Duration(len(t.slowest)))) }
+	index := func(at time.Duration) int { return int(min(max(0, at/t.Grain), time.Duration(len(t.slowest)))) }
 	return index(during.From), max(index(during.From), index(during.To))
 }
 
@@ -169,5 +171,7 @@ func (t *Traffic) Slowest(span Span) (slowest time.Duration) {
 	return slowest
 }
 
-// Grain is the shortest span that During and Slowest can tell apart.
-func (t *Traffic) Grain() time.Duration { return t.slot }
+// DropsBefore counts the drops that were sent before a time.
+func (t *Traffic) DropsBefore(at time.Duration) int {
+	return sort.Search(len(t.Drops), func(i int) bool { return t.Drops[i].Start >= at })
+}

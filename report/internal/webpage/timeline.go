@@ -125,7 +125,7 @@ func spansOf(phases []timeline.Phase, axis timeline.Span) []span {
 func trafficOf(run *timeline.Run, detail Detail) traffic {
 	// With few requests in a step, the pacer's jitter would look like a change of rate.
 	steady := min(20*run.Interval(), max(time.Second, run.Interval()))
-	step := (max(steady, run.Length/time.Duration(detail), 1) + run.Grain() - 1).Truncate(run.Grain())
+	step := (max(steady, run.Length/time.Duration(detail), 1) + run.Grain - 1).Truncate(run.Grain)
 	t := traffic{Step: float64(step) / float64(time.Millisecond)}
 	for from := time.Duration(0); from <= run.Length; from += step {
 		during := timeline.Span{From: from, To: from + step}
@@ -160,7 +160,7 @@ func laneOf(pod *timeline.Pod, axis timeline.Span, warnings []warning) lane {
 	}
 	add(pod.New, pod.Created, "created")
 	add(pod.New && pod.Checked, pod.Accepting.To, "seen accepting")
-	add(pod.New, pod.FirstRouted().To, "endpoint ready")
+	add(pod.New, pod.FirstRouted.To, "endpoint ready")
 	add(true, pod.Deleted.To, "deleted")
 	add(pod.Deleted.Happened(), pod.Unrouted(), "endpoint removed")
 	add(pod.SignalKnown(), pod.SignalAt, "signalled, going by its spec")

@@ -10,11 +10,12 @@ import (
 
 	"github.com/rollprobe/rollprobe/probe/recording"
 	"github.com/rollprobe/rollprobe/report/internal/fakerun"
+	"github.com/rollprobe/rollprobe/report/internal/path"
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
 )
 
-// withStrayDrops hides which pod each request reached, and makes some fail in every way, over a route.
-func withStrayDrops(t *testing.T, rec *recording.Recording, route recording.Route) *timeline.Run {
+// withRandomDrops sets a recording's route, hides which pod each request reached, and makes some requests fail in every way.
+func withRandomDrops(t *testing.T, rec *recording.Recording, route recording.Route) *timeline.Run {
 	random, header := rand.New(rand.NewPCG(1, 2)), rec.Header
 	header.Load.Route = route
 	var file bytes.Buffer
@@ -48,39 +49,39 @@ func withStrayDrops(t *testing.T, rec *recording.Recording, route recording.Rout
 
 func TestScopesLeaveOutOnlyWhatIsRuledOut(t *testing.T) {
 	t.Parallel()
-	paths, _ := filepath.Glob("../../testdata/catalog/*.rec")
+	files, _ := filepath.Glob("../../testdata/catalog/*.rec")
 	found := map[string]int{}
-	for _, path := range paths {
-		rec, err := recording.Open(path)
+	for _, file := range files {
+		rec, err := recording.Open(file)
 		if err != nil {
 			t.Fatal(err)
 		}
 		t.Cleanup(func() { _ = rec.Close() })
 		for _, route := range []recording.Route{recording.Direct, recording.UnknownRoute} {
-			in := newInquiry(withStrayDrops(t, rec, route))
-			for i := range in.drops {
-				d := &in.drops[i]
+			a := newAnalysis(path.Trace(withRandomDrops(t, rec, route)))
+			for i := range a.Drops {
+				d := &a.Drops[i]
 				for _, c := range causes {
 					if c.inPod == nil {
 						continue
 					}
-					listed, ceiling := in.suspectsOf(c, d)
-					for _, s := range in.suspectsFor(d) {
-						got := c.inPod(in, d, s)
+					listed, ceiling := a.candidatesInScope(c, d)
+					for _, s := range a.candidatesFor(d) {
+						got := c.inPod(a, d, s)
 						if got == ruledOut {
 							continue
 						}
 						if found[c.name]++; got > ceiling || !slices.Contains(listed, s) {
-							t.Fatalf("%s: %s finds strength %d in %s for %s at %s, outside its scope", path, c.name, got, s.Name, d.Error, d.Start)
+							t.Fatalf("%s: %s finds strength %d in %s for %s at %s, outside its scope", file, c.name, got, s.Name, d.Error, d.Start)
 						}
 					}
 				}
 			}
 		}
 	}
-	for name := range scopes {
-		if found[name] == 0 {
-			t.Errorf("no drop tried the scope of %s", name)
+	for _, c := range causes {
+		if c.inPod != nil && found[c.name] == 0 {
+			t.Errorf("no drop tried the scope of %s", c.name)
 		}
 	}
 }

@@ -1,0 +1,124 @@
+package path
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/rollprobe/rollprobe/probe/recording"
+	"github.com/rollprobe/rollprobe/report/internal/timeline"
+)
+
+// Symptom is the set of things that may have happened at a pod, given what the client saw.
+// A proxy makes the set larger: its 502 may stand for a refusal or for a cut.
+type Symptom uint8
+
+const (
+	// Refusal: the pod's network answered that nothing listens.
+	Refusal Symptom = 1 << iota
+	// Silence: nothing answered the connection attempt.
+	Silence
+	// Cut: the connection closed during the request.
+	Cut
+	// Hang: the connection was made, and no answer came in time.
+	Hang
+	// BadAnswer: the pod gave a wrong answer.
+	BadAnswer
+
+	NoConnection = Refusal | Silence
+)
+
+// retransmit is just under the first retry of a lost SYN, so an attempt that took longer went unanswered at first.
+const retransmit = 900 * time.Millisecond
+
+// protocolCuts are the errors of HTTP/2, WebSocket and gRPC for a connection or stream that ended during a request.
+var protocolCuts = []string{
+	recording.H2Reset, recording.H2GoAway, recording.WSCut, recording.WSError, recording.WSClosed, "grpc-cancelled",
+}
+
+// httpEquivalents are the gRPC and HTTP/2 errors that mean the same as an HTTP status.
+var httpEquivalents = map[string]int{
+	"grpc-unavailable": http.StatusServiceUnavailable, "grpc-resource-exhausted": http.StatusTooManyRequests,
+	"grpc-deadline-exceeded": http.StatusGatewayTimeout, "grpc-internal": http.StatusInternalServerError,
+	"grpc-unknown": http.StatusInternalServerError, recording.H2Refused: http.StatusServiceUnavailable,
+}
+
+// Drop is a dropped request, with what it shows of the last hop.
+type Drop struct {
+	*timeline.Drop
+	// Failed is when it went wrong. For a time-out that is its start, as a packet is lost long before the client gives up.
+	Failed  time.Duration
+	Symptom Symptom
+	Class   *ErrorClass
+}
+
+func (p *Path) newDrop(request *timeline.Drop) Drop {
+	d := Drop{Drop: request, Failed: request.End}
+	if d.Symptom = p.symptomOf(&d); d.Is(Silence | Hang) {
+		d.Failed = d.Start
+	}
+	return d
+}
+
+func (p *Path) symptomOf(d *Drop) Symptom {
+	slow, closed := d.Took() > retransmit, d.Error == recording.EOF || d.Error == recording.Reset
+	switch {
+	case d.Error == recording.DNS, d.Error == recording.TLS, d.Stage == recording.Connecting && p.Load.Route == recording.Proxied:
+		return 0 // it failed before it got to any pod
+	case d.Stage == recording.Connecting && d.Error != recording.Timeout && d.Error != recording.Unreachable && !slow:
+		return Refusal
+	case d.Stage == recording.Connecting:
+		return Silence
+	case d.Error == recording.Timeout && p.Proxied && d.Stage == recording.Waiting:
+		return Silence | Hang
+	case d.Error == recording.Timeout:
+		return Hang
+	case slices.Contains(protocolCuts, d.Error), d.Error == recording.Truncated, closed && !p.Proxied:
+		return Cut
+	case closed:
+		return Cut | Refusal // a TCP proxy closes the connection when the pod refuses its own
+	case !p.Proxied || d.Named:
+		return BadAnswer
+	case d.HasStatus(http.StatusGatewayTimeout):
+		return Silence | Hang | BadAnswer
+	case !d.HasStatus(http.StatusBadGateway, http.StatusServiceUnavailable):
+		return BadAnswer
+	case slow:
+		return Silence | Cut | BadAnswer
+	}
+	return NoConnection | Cut | BadAnswer
+}
+
+// Is reports whether d may have any of the symptoms.
+func (d *Drop) Is(symptoms Symptom) bool { return d.Symptom&symptoms != 0 }
+
+// MetSilence reports whether d's connection attempt went unanswered. A proxy's quick error is far more often a refusal.
+func (d *Drop) MetSilence() bool { return d.Is(Silence) && !d.Is(Refusal) }
+
+// HTTPStatus is d's status, or the one that its error is equivalent to.
+func (d *Drop) HTTPStatus() int { return cmp.Or(httpEquivalents[d.Error], d.Status) }
+
+// HasStatus reports whether HTTPStatus is one of statuses.
+func (d *Drop) HasStatus(statuses ...int) bool { return slices.Contains(statuses, d.HTTPStatus()) }
+
+// Attempt is when d's connection attempt may have arrived at the pod's port.
+func (p *Path) Attempt(d *Drop) timeline.Span {
+	const inTransit = 50 * time.Millisecond
+	if d.Took() > retransmit {
+		return timeline.Span{From: d.Start, To: d.Start + inTransit}.Widen(p.Slack)
+	}
+	return d.Span().Widen(p.Slack)
+}
+
+// KeptToPod reports whether d reused a connection that ends at a pod, so that no route was consulted for it.
+func (p *Path) KeptToPod(d *Drop) bool { return d.Reused && !p.Proxied }
+
+// WasWorkedOn reports whether d took too long to be a refusal. It is false where good requests are too quick to tell.
+func (p *Path) WasWorkedOn(d *Drop) bool {
+	const measurable = 20 * time.Millisecond
+	return p.RoundTrip >= measurable && d.Took() >= max(measurable/2, p.RoundTrip/4)
+}
+
+// ProbablyCut reports whether a proxy's error that may stand for a refusal or a cut took long enough to be a cut.
+func (p *Path) ProbablyCut(d *Drop) bool { return d.Is(Cut) && d.Is(Refusal) && p.WasWorkedOn(d) }
