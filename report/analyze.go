@@ -52,7 +52,7 @@ func newReport(run *timeline.Run, drops []cause.Drop, findings []cause.Finding, 
 // Causes lists every cause that a finding can have.
 func Causes() []string { return cause.Names() }
 
-// Risks lists the causes that a workload's spec invites. It needs no recording.
+// Risks lists the causes that a workload's spec makes likely. It needs no recording.
 func Risks(kind string, status recording.Status, pod recording.PodSpec) []Risk {
 	return risksOf(&recording.Workload{Kind: kind}, status, pod)
 }
@@ -139,11 +139,34 @@ func longestOutage(run *timeline.Run) (longest time.Duration) {
 
 func resolutionOf(run *timeline.Run) Resolution {
 	resolution := Resolution{Service: max(0.001, seconds(run.Interval()+run.MaxLag))}
-	// Only a request that is given a pod afresh can find that one pod's route is wrong.
+	// Only a load-balanced request can show that the route to one pod is wrong.
 	if sums := run.During(timeline.Span{To: run.Length}); run.UsualReady > 1 && sums.Balanced > 0 {
 		needed := math.Log(0.05) / math.Log(1-1/float64(run.UsualReady))
 		every := run.Interval().Seconds() * float64(sums.OK) / float64(sums.Balanced)
 		resolution.Pod = max(resolution.Service, math.Round(needed*every*1e3)/1e3)
 	}
 	return resolution
+}
+
+// chart is the data that the timelines and histograms need beyond the report's own fields.
+type chart struct {
+	run   *timeline.Run
+	drops []cause.Drop
+}
+
+// axis is the span in which load ran.
+func (c *chart) axis() timeline.Span {
+	from := c.run.Phases[0].From
+	return timeline.Span{From: from, To: max(from+time.Millisecond, c.run.Phases[len(c.run.Phases)-1].To)}
+}
+
+// EachLatency gives the latencies of the good requests by phase, each within 1%.
+// A report that was read back from JSON has none.
+func (r *Report) EachLatency(yield func(phase string, latency time.Duration, count int)) {
+	if r.chart == nil {
+		return
+	}
+	for i, phase := range r.chart.run.Phases {
+		r.chart.run.ByPhase[i].Latency.Each(func(latency time.Duration, count int) { yield(phase.Name, latency, count) })
+	}
 }

@@ -15,8 +15,9 @@ import (
 var earlierStop = recording.Fact{Initial: true, Event: &recording.Event{Reason: "Killing", Age: 20 * time.Second}}
 
 func TestRaceNamesTheRightPod(t *testing.T) {
+	t.Parallel()
 	for _, checked := range []bool{true, false} {
-		s := newStory()
+		s := newFakeRollout()
 		s.checked = checked
 		r := s.analyze(t)
 		wantCauses(t, r, "endpoint-race")
@@ -29,7 +30,8 @@ func TestRaceNamesTheRightPod(t *testing.T) {
 }
 
 func TestOverlappingStopsAreAmbiguousAndListTheTruePod(t *testing.T) {
-	s := newStory()
+	t.Parallel()
+	s := newFakeRollout()
 	s.lag = 7 * time.Second
 	r := s.analyze(t)
 	wantCauses(t, r, "endpoint-race")
@@ -45,29 +47,32 @@ func TestOverlappingStopsAreAmbiguousAndListTheTruePod(t *testing.T) {
 }
 
 func TestSleepAdvice(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		name       string
-		change     func(*story)
+		change     func(*fakeRollout)
 		fix, patch string
 	}{
-		{"none yet", func(*story) {}, "Add a preStop sleep of 3 s, with a grace period of 30 s", `{"sleep":{"seconds":3}}`},
-		{"before Kubernetes 1.30", func(s *story) { s.header.Workload.Kubernetes = "v1.29.4-eks" }, "3 s", `{"exec":{"command":["sleep","3"]}}`},
-		{"too short for slow routes", func(s *story) { s.withSleep(time.Second).lag = 3500 * ms }, "from 1 s to 6 s", `"seconds":6`},
-		{"beyond the grace period", func(s *story) { s.spec.Grace, s.lag = 5*time.Second, 3500*ms }, "grace period of 11 s", `"terminationGracePeriodSeconds":11`},
-		{"by exec", func(s *story) { s.withSleep(500 * ms).spec.Containers[0].PreStop.Kind = "exec" }, "Raise", `"exec":null`},
-		{"beside a hook that does more", func(s *story) { s.spec.Containers[0].PreStop = &recording.Hook{Kind: "exec", DoesMore: true} },
+		{"none yet", func(*fakeRollout) {}, "Add a preStop sleep of 3 s, with a grace period of 30 s", `{"sleep":{"seconds":3}}`},
+		{"before Kubernetes 1.30", func(s *fakeRollout) { s.header.Workload.Kubernetes = "v1.29.4-eks" }, "3 s", `{"exec":{"command":["sleep","3"]}}`},
+		{"too short for slow routes", func(s *fakeRollout) { s.withSleep(time.Second).lag = 3500 * ms }, "from 1 s to 6 s", `"seconds":6`},
+		{"beyond the grace period", func(s *fakeRollout) { s.spec.Grace, s.lag = 5*time.Second, 3500*ms }, "grace period of 11 s", `"terminationGracePeriodSeconds":11`},
+		{"by exec", func(s *fakeRollout) { s.withSleep(500 * ms).spec.Containers[0].PreStop.Kind = "exec" }, "Raise", `"exec":null`},
+		{"beside a hook that does more", func(s *fakeRollout) { s.spec.Containers[0].PreStop = &recording.Hook{Kind: "exec", DoesMore: true} },
 			"before its own work", "null"},
-		{"that the new pods have", func(s *story) {
-			spec := newStory().withSleep(3 * time.Second).spec
-			s.more = []recording.Fact{{At: deletedAt(storyPods), Pod: &recording.Pod{UID: "new-4", Name: "new-4", Spec: &spec}}}
+		{"that the new pods have", func(s *fakeRollout) {
+			spec := newFakeRollout().withSleep(3 * time.Second).spec
+			s.more = []recording.Fact{{At: deletedAt(fakePods), Pod: &recording.Pod{UID: "new-4", Name: "new-4", Spec: &spec}}}
 		}, "already have a preStop sleep of 3 s", "null"},
-		{"where the Service routes to any pod", func(s *story) { s.header.Workload.PublishesNotReady = true },
+		{"where the Service routes to any pod", func(s *fakeRollout) { s.header.Workload.PublishesNotReady = true },
 			"Turn off publishNotReadyAddresses on service/shop", "null"},
-		{"with a second container", func(s *story) { s.spec.Containers = append(s.spec.Containers, recording.ContainerSpec{Name: "cache"}) },
+		{"with a second container", func(s *fakeRollout) {
+			s.spec.Containers = append(s.spec.Containers, recording.ContainerSpec{Name: "cache"})
+		},
 			"Add", `"name":"cache"`},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			s := newStory()
+			s := newFakeRollout()
 			c.change(s)
 			r := s.analyze(t)
 			wantCauses(t, r, "endpoint-race")
@@ -80,6 +85,7 @@ func TestSleepAdvice(t *testing.T) {
 }
 
 func TestWhatIsNotTheRolloutsIsNotBlamedOnIt(t *testing.T) {
+	t.Parallel()
 	noise := func(r *recording.Request, _ string, chance float64) {
 		if chance < 0.03 {
 			answer(r, 500)
@@ -91,7 +97,7 @@ func TestWhatIsNotTheRolloutsIsNotBlamedOnIt(t *testing.T) {
 		}
 	}
 	t.Run("errors in the baseline", func(t *testing.T) {
-		s := newStory().withSleep(3 * time.Second)
+		s := newFakeRollout().withSleep(3 * time.Second)
 		s.fault = noise
 		r := s.analyze(t)
 		if wantCauses(t, r, "background"); !strings.Contains(r.Summary, "None is tied to this rollout") {
@@ -99,7 +105,7 @@ func TestWhatIsNotTheRolloutsIsNotBlamedOnIt(t *testing.T) {
 		}
 	})
 	t.Run("errors in the baseline, beside a race", func(t *testing.T) {
-		s := newStory()
+		s := newFakeRollout()
 		s.fault = noise
 		r := s.analyze(t)
 		wantCauses(t, r, "endpoint-race", "background")
@@ -110,12 +116,12 @@ func TestWhatIsNotTheRolloutsIsNotBlamedOnIt(t *testing.T) {
 		}
 	})
 	t.Run("stale entries", func(t *testing.T) {
-		s := newStory().withSleep(3 * time.Second)
+		s := newFakeRollout().withSleep(3 * time.Second)
 		s.fault, s.more = stale, []recording.Fact{earlierStop}
 		wantCauses(t, s.analyze(t), "stale-route")
 	})
 	t.Run("many stale entries, from this rollout's race", func(t *testing.T) {
-		s := newStory()
+		s := newFakeRollout()
 		s.header.Load.Route = recording.UnknownRoute
 		s.fault = func(r *recording.Request, _ string, chance float64) {
 			if r.Start > deletedAt(1) && chance < 0.13 {
@@ -128,7 +134,7 @@ func TestWhatIsNotTheRolloutsIsNotBlamedOnIt(t *testing.T) {
 		}
 	})
 	t.Run("a few stale entries, after a race that outlasts the rollout", func(t *testing.T) {
-		s := newStory().withSleep(time.Second)
+		s := newFakeRollout().withSleep(time.Second)
 		s.lag = 6500 * ms
 		s.fault = func(r *recording.Request, _ string, chance float64) {
 			if r.Start > deletedAt(1) && chance < 0.04 {
@@ -141,7 +147,7 @@ func TestWhatIsNotTheRolloutsIsNotBlamedOnIt(t *testing.T) {
 		}
 	})
 	t.Run("stale entries that a proxy answers with 502, some of them soon", func(t *testing.T) {
-		s := newStory()
+		s := newFakeRollout()
 		s.header.Load.Route = recording.UnknownRoute
 		s.fault = func(r *recording.Request, _ string, chance float64) {
 			if r.Start > deletedAt(1) && chance < 0.02 {
@@ -154,7 +160,7 @@ func TestWhatIsNotTheRolloutsIsNotBlamedOnIt(t *testing.T) {
 		}
 	})
 	t.Run("stale entries, beside a race", func(t *testing.T) {
-		s := newStory()
+		s := newFakeRollout()
 		s.fault, s.more = stale, []recording.Fact{earlierStop}
 		r := s.analyze(t)
 		if wantCauses(t, r, "endpoint-race", "stale-route"); !strings.Contains(r.Findings[0].Fix, "sleep of 3 s") {
@@ -164,8 +170,9 @@ func TestWhatIsNotTheRolloutsIsNotBlamedOnIt(t *testing.T) {
 }
 
 func TestNewPodsThatFail(t *testing.T) {
+	t.Parallel()
 	t.Run("for good", func(t *testing.T) {
-		s := newStory().withSleep(3 * time.Second)
+		s := newFakeRollout().withSleep(3 * time.Second)
 		s.fault = func(r *recording.Request, pod string, chance float64) {
 			if strings.HasPrefix(pod, "new") && chance < 0.05 {
 				answer(r, 500)
@@ -174,7 +181,7 @@ func TestNewPodsThatFail(t *testing.T) {
 		wantCauses(t, s.analyze(t), "bad-revision")
 	})
 	t.Run("with quick 502s behind a proxy, beside a race", func(t *testing.T) {
-		s := newStory()
+		s := newFakeRollout()
 		s.header.Load.Route = recording.UnknownRoute
 		s.fault = func(r *recording.Request, pod string, chance float64) {
 			if strings.HasPrefix(pod, "new") && chance < 0.05 {
@@ -186,7 +193,7 @@ func TestNewPodsThatFail(t *testing.T) {
 		}
 	})
 	t.Run("at first", func(t *testing.T) {
-		s := newStory().withSleep(3 * time.Second)
+		s := newFakeRollout().withSleep(3 * time.Second)
 		s.fault = func(r *recording.Request, pod string, _ float64) {
 			if strings.HasPrefix(pod, "new") && r.Start < deletedAt(int(pod[4]-'0'))+1500*ms {
 				answer(r, 500)
@@ -197,7 +204,8 @@ func TestNewPodsThatFail(t *testing.T) {
 }
 
 func TestTimeAloneCannotTellAStopFromAStart(t *testing.T) {
-	s := newStory()
+	t.Parallel()
+	s := newFakeRollout()
 	s.checked, s.spec.Containers[0].Readiness = false, nil
 	if r := s.analyze(t); r.Findings[0].Alternatives["not-ready"] == 0 {
 		t.Errorf("finding %+v, want not-ready as an alternative", r.Findings[0])
@@ -209,8 +217,9 @@ func TestTimeAloneCannotTellAStopFromAStart(t *testing.T) {
 }
 
 func TestDropsInABlindIntervalAreAmbiguous(t *testing.T) {
-	s := newStory()
-	s.more = []recording.Fact{{At: deletedAt(0) + 2*time.Second, Gap: &recording.Gap{From: storyTrigger, Resource: "pods"}}}
+	t.Parallel()
+	s := newFakeRollout()
+	s.more = []recording.Fact{{At: deletedAt(0) + 2*time.Second, Gap: &recording.Gap{From: fakeTrigger, Resource: "pods"}}}
 	r := s.analyze(t)
 	if first, last := r.Drops[0], r.Drops[len(r.Drops)-1]; first.Confidence != "ambiguous" || last.Confidence != "likely" || len(r.Blind) != 1 {
 		t.Errorf("first drop %+v, last %+v, blind %v", first, last, r.Blind)
@@ -218,10 +227,13 @@ func TestDropsInABlindIntervalAreAmbiguous(t *testing.T) {
 }
 
 func TestVerdicts(t *testing.T) {
-	budget := func(b recording.Budget) func(*story) { return func(s *story) { s.header.Budget = b } }
-	clean := func(change func(*story)) func(*story) { return func(s *story) { change(s.withSleep(3 * time.Second)) } }
-	spoil := func(every uint64, change func(*recording.Request)) func(*story) {
-		return clean(func(s *story) {
+	t.Parallel()
+	budget := func(b recording.Budget) func(*fakeRollout) { return func(s *fakeRollout) { s.header.Budget = b } }
+	clean := func(change func(*fakeRollout)) func(*fakeRollout) {
+		return func(s *fakeRollout) { change(s.withSleep(3 * time.Second)) }
+	}
+	alter := func(every uint64, change func(*recording.Request)) func(*fakeRollout) {
+		return clean(func(s *fakeRollout) {
 			s.fault = func(r *recording.Request, _ string, _ float64) {
 				if r.Seq%every == every-1 {
 					change(r)
@@ -229,9 +241,9 @@ func TestVerdicts(t *testing.T) {
 			}
 		})
 	}
-	// stalled has the prober lose one request in so many, of a rollout with a race.
-	stalled := func(every uint64, took time.Duration) func(*story) {
-		return func(s *story) {
+	// stalled makes a rollout with a race, in which the prober itself stalls on one request in so many.
+	stalled := func(every uint64, took time.Duration) func(*fakeRollout) {
+		return func(s *fakeRollout) {
 			s.fault = func(r *recording.Request, _ string, _ float64) {
 				if r.Seq%every == every-1 {
 					r.Unsent, r.Error, r.End = true, recording.ProberStalled, r.Start+took
@@ -240,12 +252,12 @@ func TestVerdicts(t *testing.T) {
 		}
 	}
 	for name, c := range map[string]struct {
-		change  func(*story)
+		change  func(*fakeRollout)
 		verdict report.Verdict
 		reason  string
 	}{
-		"clean":                {clean(func(*story) {}), report.Pass, ""},
-		"drops":                {func(*story) {}, report.Fail, "over-budget"},
+		"clean":                {clean(func(*fakeRollout) {}), report.Pass, ""},
+		"drops":                {func(*fakeRollout) {}, report.Fail, "over-budget"},
 		"within a count":       {budget(recording.Budget{MaxDropped: new(1000)}), report.Pass, ""},
 		"over a count":         {budget(recording.Budget{MaxDropped: new(3)}), report.Fail, "over-budget"},
 		"within a ratio":       {budget(recording.Budget{MaxDroppedRatio: new(0.1)}), report.Pass, ""},
@@ -256,23 +268,23 @@ func TestVerdicts(t *testing.T) {
 		"over an outage":       {budget(recording.Budget{MaxOutage: 500 * ms}), report.Fail, "over-budget"},
 		"too slow a rollout":   {clean(budget(recording.Budget{MaxRolloutTime: 10 * time.Second})), report.Fail, "over-budget"},
 		"steady latency":       {clean(budget(recording.Budget{MaxP99Ratio: 2, MaxRolloutTime: time.Minute})), report.Pass, ""},
-		"rising latency": {clean(func(s *story) {
+		"rising latency": {clean(func(s *fakeRollout) {
 			s.header.Budget.MaxP99Ratio = 2
 			s.fault = func(r *recording.Request, _ string, _ float64) { r.End += r.Start / 500 }
 		}), report.Fail, "over-budget"},
-		"cut":                                 {clean(func(s *story) { s.end = nil }), report.Inconclusive, "recording-cut"},
-		"agent lost":                          {func(s *story) { s.end.Abort = recording.AgentLost }, report.Inconclusive, "agent-lost"},
-		"stalled":                             {func(s *story) { s.end.Stall = recording.ImagePull }, report.RolloutFailed, "image-pull"},
-		"one unsent":                          {spoil(5000, func(r *recording.Request) { r.Unsent, r.Error = true, "out-of-ports" }), report.Inconclusive, "rate-not-held"},
-		"many late":                           {spoil(5, func(r *recording.Request) { r.Start, r.End = r.Start+200*ms, r.End+200*ms }), report.Inconclusive, "rate-not-held"},
+		"cut":                                 {clean(func(s *fakeRollout) { s.end = nil }), report.Inconclusive, "recording-cut"},
+		"agent lost":                          {func(s *fakeRollout) { s.end.Abort = recording.AgentLost }, report.Inconclusive, "agent-lost"},
+		"stalled":                             {func(s *fakeRollout) { s.end.Stall = recording.ImagePull }, report.RolloutFailed, "image-pull"},
+		"one unsent":                          {alter(5000, func(r *recording.Request) { r.Unsent, r.Error = true, "out-of-ports" }), report.Inconclusive, "rate-not-held"},
+		"many late":                           {alter(5, func(r *recording.Request) { r.Start, r.End = r.Start+200*ms, r.End+200*ms }), report.Inconclusive, "rate-not-held"},
 		"drops, and a few doubtful time-outs": {stalled(1000, time.Second), report.Fail, "over-budget"},
 		"drops, and many doubtful time-outs":  {stalled(50, time.Second), report.Inconclusive, "rate-not-held"},
 		"drops, and a few requests skipped":   {stalled(1000, 0), report.Inconclusive, "rate-not-held"},
 		"only a few doubtful time-outs":       {clean(stalled(1000, time.Second)), report.Inconclusive, "rate-not-held"},
-		"a few late":                          {spoil(500, func(r *recording.Request) { r.Start, r.End = r.Start+200*ms, r.End+200*ms }), report.Pass, ""},
+		"a few late":                          {alter(500, func(r *recording.Request) { r.Start, r.End = r.Start+200*ms, r.End+200*ms }), report.Pass, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStory()
+			s := newFakeRollout()
 			c.change(s)
 			if r := s.analyze(t); r.Verdict != c.verdict || r.Reason != c.reason {
 				t.Errorf("got %s (%s), want %s (%s): %s", r.Verdict, r.Reason, c.verdict, c.reason, r.Summary)
@@ -280,7 +292,7 @@ func TestVerdicts(t *testing.T) {
 		})
 	}
 	t.Run("no pod replaced", func(t *testing.T) {
-		s := newStory().withSleep(3 * time.Second)
+		s := newFakeRollout().withSleep(3 * time.Second)
 		still := slices.DeleteFunc(s.facts(), func(f recording.Fact) bool { return !f.Initial && f.Trigger == nil && f.End == nil })
 		if r := analyze(t, s.header, still, s.requests()); r.Verdict != report.Inconclusive || r.Reason != "no-pod-replaced" {
 			t.Errorf("got %s (%s), want inconclusive", r.Verdict, r.Reason)

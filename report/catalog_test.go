@@ -25,7 +25,7 @@ func catalogReport(t *testing.T, path string) *report.Report {
 	if err := rec.EachRequest(func(r recording.Request) { requests = append(requests, r) }); err != nil {
 		t.Fatal(err)
 	}
-	// The analysis must not go by a name or an image.
+	// Hide the names of the run and its images, so that the analysis cannot depend on them.
 	rec.Header.Name = ""
 	for _, fact := range rec.Facts {
 		for i := 0; fact.Pod != nil && fact.Pod.Spec != nil && i < len(fact.Pod.Spec.Containers); i++ {
@@ -35,7 +35,8 @@ func catalogReport(t *testing.T, path string) *report.Report {
 	return analyze(t, rec.Header, rec.Facts, requests)
 }
 
-// In each, through nginx, an old pod stops well after it was unrouted, amid errors from another pod.
+// In each of these recordings, made through nginx, an old pod stops well after its endpoint was removed,
+// while another pod is causing errors.
 func TestAStopAmidOtherErrorsIsNoRace(t *testing.T) {
 	t.Parallel()
 	for file, cause := range map[string]string{
@@ -49,7 +50,7 @@ func TestAStopAmidOtherErrorsIsNoRace(t *testing.T) {
 
 func TestRecordingsOfTheCatalog(t *testing.T) {
 	t.Parallel()
-	// Advice that is wrong for a cause, or not enough.
+	// wrong lists, by cause, the advice that does not help.
 	wrong := map[string][]string{
 		"endpoint-race": {"maxUnavailable", "SIGTERM", "minReadySeconds"}, "keepalive-cut": {"preStop", "grace period"},
 		"not-ready": {"minReadySeconds"}, "in-flight-cut": {"maxUnavailable"},
@@ -102,6 +103,7 @@ func TestPHPAdviceRestsOnEvidence(t *testing.T) {
 }
 
 func TestEveryCauseIsDocumented(t *testing.T) {
+	t.Parallel()
 	page, err := os.ReadFile("../docs/causes.md")
 	if err != nil {
 		t.Fatal(err)

@@ -91,10 +91,10 @@ func (c *Comparison) settingRows() [][]string {
 func (c *Comparison) resultRows() [][]string {
 	rows := [][]string{{"Result", "A", "B", "Change"}, {"verdict", string(c.A.Verdict), string(c.B.Verdict), ""}}
 	count := func(name string, a, b int) {
-		rows = append(rows, []string{name, words.Number(a), words.Number(b), signed(b > a, b == a, words.Number(b-a))})
+		rows = append(rows, []string{name, words.Number(a), words.Number(b), change(a, b, words.Number)})
 	}
 	length := func(name string, a, b float64) {
-		rows = append(rows, []string{name, words.Seconds(a), words.Seconds(b), signed(b > a, b == a, words.Seconds(b-a))})
+		rows = append(rows, []string{name, words.Seconds(a), words.Seconds(b), change(a, b, words.Seconds)})
 	}
 	count("sent", c.A.Requests.Sent, c.B.Requests.Sent)
 	count("dropped", c.A.Requests.Dropped, c.B.Requests.Dropped)
@@ -115,14 +115,14 @@ func (c *Comparison) resultRows() [][]string {
 	return rows
 }
 
-func signed(up, same bool, change string) string {
+func change[T int | float64](a, b T, format func(T) string) string {
 	switch {
-	case same:
+	case b == a:
 		return ""
-	case up:
-		return "+" + change
+	case b > a:
+		return "+" + format(b-a)
 	}
-	return change
+	return format(b - a)
 }
 
 // WriteJSON writes the comparison as one JSON object.
@@ -139,8 +139,7 @@ func (c *Comparison) WriteText(w io.Writer, color bool) error {
 		p.Blank()
 		p.Paragraph(page.Normal, "", c.Note)
 	}
-	_, err := p.WriteTo(w)
-	return err
+	return p.Flush(w)
 }
 
 // writeSettings never shortens a value, as what is cut could be what differs.
@@ -178,6 +177,5 @@ func (c *Comparison) WriteMarkdown(w io.Writer) error {
 	if c.Note != "" {
 		m.block("%s", c.Note)
 	}
-	_, err := m.WriteTo(w)
-	return err
+	return m.flush(w)
 }

@@ -10,14 +10,14 @@ import (
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
-// Connections is what became of the reuse lane's HTTP/2 or WebSocket connections.
+// Connections counts how the reuse lane's HTTP/2 or WebSocket connections ended.
 type Connections struct {
 	// Closed counts those that the server ended with GOAWAY or a clean close frame, and Cut the rest that it ended.
 	Closed int `json:"closed"`
 	Cut    int `json:"cut"`
-	// Resent counts the requests that the server did nothing with, and that were sent once more.
+	// Resent counts the requests that the server did not process, and that were sent once more.
 	Resent int `json:"resent"`
-	// Reconnected counts the held WebSockets that were open again, and StillAway those that never were.
+	// Reconnected counts the closed WebSockets that were opened again, and StillAway those that were not.
 	Reconnected int `json:"reconnected,omitempty"`
 	StillAway   int `json:"stillAway,omitempty"`
 	// MeanReconnect and MaxReconnect are milliseconds from the end of one to the handshake of the next.
@@ -36,7 +36,6 @@ func connectionsOf(sum recording.Turnover) *Connections {
 	}
 }
 
-// describeConnections is empty when there is nothing to say.
 func (r *Report) describeConnections() string {
 	c := r.Connections
 	if c == nil {

@@ -15,7 +15,7 @@ import (
 const (
 	maxDrops  = 10_000
 	maxBursts = 1_000
-	// burstGap is the quiet that ends a burst.
+	// burstGap is how long a pause between drops ends a burst.
 	burstGap = 2 * time.Second
 	// unknownPhase is the pod phase of a drop that has no pod.
 	unknownPhase = "unknown"
@@ -75,7 +75,7 @@ func relative(span timeline.Span, to time.Duration) string {
 type burst struct {
 	count  int
 	failed timeline.Span
-	// least is its least sure drop.
+	// least is the drop with the lowest confidence.
 	least *cause.Drop
 }
 
@@ -85,7 +85,7 @@ func (r *Report) addBursts(drops []cause.Drop) {
 		failure, cause string
 		eventAt        time.Duration
 	}
-	sureness := []string{cause.None, cause.Ambiguous, cause.Likely, cause.Exact}
+	confidences := []string{cause.None, cause.Ambiguous, cause.Likely, cause.Exact}
 	var bursts []*burst
 	open := map[key]*burst{}
 	for i := range drops {
@@ -101,7 +101,7 @@ func (r *Report) addBursts(drops []cause.Drop) {
 		}
 		b.count++
 		b.failed = timeline.Span{From: min(b.failed.From, d.Failed), To: max(b.failed.To, d.Failed)}
-		if slices.Index(sureness, d.Confidence) < slices.Index(sureness, b.least.Confidence) {
+		if slices.Index(confidences, d.Confidence) < slices.Index(confidences, b.least.Confidence) {
 			b.least = d
 		}
 	}
@@ -114,17 +114,14 @@ func (r *Report) addBursts(drops []cause.Drop) {
 }
 
 // largest keeps the limit largest items, in their order.
-func largest[T any](items []T, limit int, size func(T) int) []T {
+func largest[T any](items []T, limit int, size func(T) int) (kept []T) {
 	order := make([]int, len(items))
 	for i := range order {
 		order[i] = i
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(size(items[b]), size(items[a])) })
-	order = order[:min(limit, len(order))]
-	slices.Sort(order)
-	kept := make([]T, len(order))
-	for i, index := range order {
-		kept[i] = items[index]
+	for _, i := range slices.Sorted(slices.Values(order[:min(limit, len(order))])) {
+		kept = append(kept, items[i])
 	}
 	return kept
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/rollprobe/rollprobe/report/internal/fakerun"
 )
 
-func formatReport(t *testing.T, run fakerun.Run) *report.Report {
+func fakeReport(t *testing.T, run fakerun.Run) *report.Report {
 	t.Helper()
 	result, err := report.Analyze(run.Record(t))
 	if err != nil {
@@ -25,11 +25,11 @@ func formatReport(t *testing.T, run fakerun.Run) *report.Report {
 	return result
 }
 
-func formatCase(name string, runs ...*report.Report) report.Case {
+func plainCase(name string, runs ...*report.Report) report.Case {
 	return report.NewCase(name, runs, report.Expectation{}, nil)
 }
 
-func formatOutput(t *testing.T, write func(io.Writer) error) string {
+func outputOf(t *testing.T, write func(io.Writer) error) string {
 	t.Helper()
 	var out bytes.Buffer
 	if err := write(&out); err != nil {
@@ -38,11 +38,11 @@ func formatOutput(t *testing.T, write func(io.Writer) error) string {
 	return out.String()
 }
 
-func formatText(write func(io.Writer, bool) error, color bool) func(io.Writer) error {
+func textWriter(write func(io.Writer, bool) error, color bool) func(io.Writer) error {
 	return func(w io.Writer) error { return write(w, color) }
 }
 
-func formatWant(t *testing.T, got string, parts ...string) {
+func wantParts(t *testing.T, got string, parts ...string) {
 	t.Helper()
 	for _, want := range parts {
 		if !strings.Contains(got, want) {
@@ -51,44 +51,46 @@ func formatWant(t *testing.T, got string, parts ...string) {
 	}
 }
 
-// formatSamples has text in every name and message, of every kind of run that shows different ones.
-func formatSamples(t *testing.T, text string) (*report.Suite, *report.Comparison) {
+// sampleResults puts text into every name and message, in each kind of run whose report shows different ones.
+func sampleResults(t *testing.T, text string) (*report.Suite, *report.Comparison) {
 	t.Helper()
 	var cases []report.Case
 	for _, run := range []fakerun.Run{{Race: true, Blind: true, Noise: 0.02}, {Stall: recording.ImagePull}, {DeadBase: true}, {LoadOnly: true, Noise: 0.1}} {
 		run.Text = text
-		cases = append(cases, formatCase("case"+text, formatReport(t, run)))
+		cases = append(cases, plainCase("case"+text, fakeReport(t, run)))
 	}
-	return report.NewSuite(cases...), report.Compare("a"+text, cases[0].Runs[0], "b"+text, formatReport(t, fakerun.Run{}))
+	return report.NewSuite(cases...), report.Compare("a"+text, cases[0].Runs[0], "b"+text, fakeReport(t, fakerun.Run{}))
 }
 
 func TestFormatsLetNoControlCharacterThrough(t *testing.T) {
-	suite, comparison := formatSamples(t, fakerun.Hostile)
+	t.Parallel()
+	suite, comparison := sampleResults(t, fakerun.Hostile)
 	ownColours := regexp.MustCompile("\x1b\\[(0|1|2|1;3[123])m")
 	for name, write := range map[string]func(io.Writer) error{
-		"text": formatText(suite.WriteText, false), "colour": formatText(suite.WriteText, true),
+		"text": textWriter(suite.WriteText, false), "colour": textWriter(suite.WriteText, true),
 		"JSON": suite.WriteJSON, "JSON of a run": suite.Cases[0].Runs[0].Alone().WriteJSON,
 		"JUnit": suite.WriteJUnit, "Markdown": suite.WriteMarkdown, "HTML": suite.WriteHTML,
-		"compare text": formatText(comparison.WriteText, false), "compare JSON": comparison.WriteJSON, "compare Markdown": comparison.WriteMarkdown,
+		"compare text": textWriter(comparison.WriteText, false), "compare JSON": comparison.WriteJSON, "compare Markdown": comparison.WriteMarkdown,
 	} {
 		t.Run(name, func(t *testing.T) {
-			got := formatOutput(t, write)
+			got := outputOf(t, write)
 			if name == "colour" {
 				got = ownColours.ReplaceAllString(got, "")
 			}
 			if i := strings.IndexFunc(got, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }); i >= 0 {
 				t.Errorf("got a control character: %.20q", got[i:])
 			}
-			formatWant(t, got, "pwned")
+			wantParts(t, got, "pwned")
 		})
 	}
 }
 
 func TestFormatJSONKeepsTextExactly(t *testing.T) {
+	t.Parallel()
 	text := fakerun.Hostile + "\x7f\U000e0041é"
-	suite, _ := formatSamples(t, text)
+	suite, _ := sampleResults(t, text)
 	var got report.Suite
-	if err := json.Unmarshal([]byte(formatOutput(t, suite.WriteJSON)), &got); err != nil {
+	if err := json.Unmarshal([]byte(outputOf(t, suite.WriteJSON)), &got); err != nil {
 		t.Fatal(err)
 	}
 	if name, note := got.Cases[0].Name, got.Cases[0].Runs[0].Notes[0]; name != "case"+text || note != "A note"+text {
@@ -97,18 +99,19 @@ func TestFormatJSONKeepsTextExactly(t *testing.T) {
 }
 
 func TestFormatTextFitsOneHundredColumns(t *testing.T) {
+	t.Parallel()
 	for name, text := range map[string]string{
 		"long": strings.Repeat("x", 253), "wide": strings.Repeat("界", 120), "hostile": fakerun.Hostile, "controls": strings.Repeat("\x1b", 60),
 	} {
 		t.Run(name, func(t *testing.T) {
-			suite, comparison := formatSamples(t, text)
-			got := formatOutput(t, formatText(suite.WriteText, false)) + formatOutput(t, formatText(comparison.WriteText, false))
+			suite, comparison := sampleResults(t, text)
+			got := outputOf(t, textWriter(suite.WriteText, false)) + outputOf(t, textWriter(comparison.WriteText, false))
 			for line := range strings.SplitSeq(got, "\n") {
 				if width := displaywidth.String(line); width > 100 {
 					t.Errorf("got %d columns: %s", width, line)
 				}
 			}
-			formatWant(t, got, "endpoint-race", "image-pull", "Dropped")
+			wantParts(t, got, "endpoint-race", "image-pull", "Dropped")
 		})
 	}
 }

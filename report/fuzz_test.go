@@ -62,7 +62,7 @@ func thinned(t testing.TB, rec *recording.Recording) map[byte][]byte {
 
 var jsonNumber = regexp.MustCompile(`:-?\d+`)
 
-// withExtremes replaces the numbers that each three bytes of edits choose. Mutation alone seldom makes such values.
+// withExtremes replaces numbers with extreme values, which the fuzzer alone seldom makes. Every three bytes of edits choose one.
 func withExtremes(text, edits []byte) []byte {
 	extremes := []string{":0", ":-1", ":1", ":9223372036854775807", ":-9223372036854775808", ":315360000000000000", ":4611686018427387904", ":1e300", ":1e-300"}
 	numbers := jsonNumber.FindAllIndex(text, -1)

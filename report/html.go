@@ -1,10 +1,15 @@
 package report
 
 import (
+	"bytes"
+	"cmp"
 	"fmt"
 	"html/template"
 	"io"
+	"maps"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/rollprobe/rollprobe/report/internal/webpage"
 	"github.com/rollprobe/rollprobe/report/internal/words"
@@ -12,21 +17,21 @@ import (
 
 // A page holds at most this many bytes, scenarios and runs.
 const (
-	htmlRoom      = 4_800_000
+	htmlBytes     = 4_800_000
 	htmlScenarios = 1000
 	htmlRuns      = 5000
 )
 
-// htmlRunWords is about how many bytes a run takes without its timeline and tables.
-const htmlRunWords = 1500
+// htmlRunBytes is about how many bytes a run takes without its timeline and tables.
+const htmlRunBytes = 1500
 
-// WriteHTML writes one page that loads nothing from the network. It stays under 5 MB: as room runs
-// out, the runs that matter least lose detail, then their timelines, and at last their place.
+// WriteHTML writes one page that loads nothing from the network. To stay under 5 MB, it first reduces the
+// detail of the least important runs, then leaves out their timelines, and then the runs themselves.
 func (s *Suite) WriteHTML(w io.Writer) error {
 	page := &webpage.Page{Title: "rollprobe: " + s.Verdict.label()}
 	cases := slices.SortedStableFunc(slices.Values(s.Cases), func(a, b Case) int { return compareVerdicts(a.Verdict, b.Verdict) })
 	if s.Lone == nil {
-		page.Verdict = new(s.Verdict.shown(s.summary()))
+		page.Verdict = new(s.Verdict.html(s.summary()))
 	} else if len(cases) > 0 {
 		page.Title += " " + cases[0].Name
 	}
@@ -34,14 +39,14 @@ func (s *Suite) WriteHTML(w io.Writer) error {
 		cases, page.Verdict.Summary = cases[:htmlScenarios], fmt.Sprintf("%s The worst %d are listed.", s.summary(), htmlScenarios)
 	}
 	runs := listRuns(page, cases)
-	var frame byteCount
+	var frame bytes.Buffer
 	if err := page.Write(&frame); err != nil {
 		return err
 	}
 
-	room := htmlRoom - int(frame)
+	room := htmlBytes - frame.Len()
 	for i, run := range runs {
-		if room < htmlRunWords {
+		if room < htmlRunBytes {
 			run.link.ID = ""
 			continue
 		}
@@ -49,7 +54,7 @@ func (s *Suite) WriteHTML(w io.Writer) error {
 		if i == 0 {
 			share = max(share, room/2)
 		}
-		markup, err := run.render(share, max(share, room-(len(runs)-i-1)*htmlRunWords))
+		markup, err := run.render(share, max(share, room-(len(runs)-i-1)*htmlRunBytes))
 		if err != nil {
 			return err
 		}
@@ -62,22 +67,14 @@ func (s *Suite) WriteHTML(w io.Writer) error {
 	return page.Write(w)
 }
 
-type byteCount int
-
-func (c *byteCount) Write(p []byte) (int, error) {
-	*c += byteCount(len(p))
-	return len(p), nil
-}
-
-func (v Verdict) shown(summary string) webpage.Verdict {
+func (v Verdict) html(summary string) webpage.Verdict {
 	return webpage.Verdict{Word: string(v), Label: v.label(), Summary: summary}
 }
 
-// htmlRun is a run and its place in a page.
 type htmlRun struct {
 	*Report
 	title string
-	// judged is its scenario's verdict, where an expectation or a baseline made that differ.
+	// judged states its scenario's verdict, if an expectation or a baseline made that differ from the run's own.
 	judged string
 	link   *webpage.Link
 }
@@ -86,14 +83,14 @@ type htmlRun struct {
 func listRuns(page *webpage.Page, cases []Case) []htmlRun {
 	var worst, others []htmlRun
 	for i, c := range cases {
-		scenario := webpage.Scenario{Verdict: c.Verdict.shown(c.Summary), Name: c.Name}
+		scenario := webpage.Scenario{Verdict: c.Verdict.html(c.Summary), Name: c.Name}
 		scenario.Runs = make([]webpage.Link, min(len(c.Runs), htmlRuns/len(cases)))
 		scenario.Omitted = len(c.Runs) - len(scenario.Runs)
-		telling := slices.Index(c.Runs, c.worstRun())
+		worstIndex := slices.Index(c.Runs, c.worstRun())
 		for place := range scenario.Runs {
 			j := place
 			if place == len(scenario.Runs)-1 {
-				j = max(place, telling)
+				j = max(place, worstIndex)
 			}
 			report := c.Runs[j]
 			scenario.Runs[place] = webpage.Link{
@@ -101,13 +98,13 @@ func listRuns(page *webpage.Page, cases []Case) []htmlRun {
 				Dropped: words.Number(report.Requests.Dropped),
 			}
 			run := htmlRun{Report: report, title: c.Name, link: &scenario.Runs[place]}
-			if j == telling && c.Verdict != report.Verdict {
+			if j == worstIndex && c.Verdict != report.Verdict {
 				run.judged = fmt.Sprintf("Its scenario's verdict is %s. %s", c.Verdict.label(), c.Summary)
 			}
 			if len(c.Runs) > 1 {
 				run.title = fmt.Sprintf("Run %d of %d: %s", j+1, len(c.Runs), c.Name)
 			}
-			if j == telling {
+			if j == worstIndex {
 				worst = append(worst, run)
 			} else {
 				others = append(others, run)
@@ -118,9 +115,9 @@ func listRuns(page *webpage.Page, cases []Case) []htmlRun {
 	return append(worst, others...)
 }
 
-// render gives the most detail that fits in share. Failing that, it gives the least if that fits in most.
+// render uses the most detail that fits in share bytes. Failing that, it uses the least detail, if that fits in most bytes.
 func (r htmlRun) render(share, most int) (template.HTML, error) {
-	run := r.htmlWords()
+	run := r.htmlContent()
 	run.ID, run.Title = r.link.ID, r.title
 	if r.judged != "" {
 		run.Details = append(run.Details, r.judged)
@@ -131,7 +128,7 @@ func (r htmlRun) render(share, most int) (template.HTML, error) {
 	}
 	const bytesPerPoint = 10
 	detail := min(webpage.Finest, max(webpage.Coarsest, webpage.Detail(share/bytesPerPoint)))
-	for ; most > 2*htmlRunWords; detail = max(webpage.Coarsest, detail/3) {
+	for ; most > 2*htmlRunBytes; detail = max(webpage.Coarsest, detail/3) {
 		run.Timeline = webpage.NewTimeline(r.chart.run, r.chart.axis(), r.chart.drops, len(r.explained()) > 0, detail)
 		markup, err := run.Render()
 		if err != nil || len(markup) <= share || detail == webpage.Coarsest && len(markup) <= most {
@@ -144,4 +141,76 @@ func (r htmlRun) render(share, most int) (template.HTML, error) {
 	run.Timeline, run.Tables = nil, nil
 	run.Absent = "This page had no room for the timeline. 'rollprobe report FILE --html' draws it from the run's recording."
 	return run.Render()
+}
+
+// htmlRows is the most rows that a list or table of the page has.
+const htmlRows = 50
+
+// htmlContent is all that the page says of a run, apart from its timeline.
+func (r *Report) htmlContent() *webpage.Run {
+	run := &webpage.Run{Verdict: r.Verdict.html(r.Summary), Details: r.verdictDetails(), Notes: r.remarks(), Tables: r.htmlTables()}
+	if r.Workload != nil {
+		run.Context = append(run.Context, [2]string{"Rollout", r.describeRollout()})
+	}
+	run.Context = append(run.Context, [2]string{"Load", r.describeLoad() + "; began " + r.Started.UTC().Format(time.DateTime) + " UTC"})
+	if r.Verdict == RolloutFailed && r.Rollout != nil {
+		run.Message, run.Details = r.Rollout.Message, nil
+	}
+	if r.Rollout != nil && (r.Verdict == RolloutFailed || len(r.Rollout.Revisions) > 1) {
+		run.Revisions = r.htmlRevisions()
+	}
+	if extra := len(run.Notes) - htmlRows; extra > 0 {
+		run.Notes = append(run.Notes[:htmlRows], fmt.Sprintf("And %s.", words.Count(extra, "more note")))
+	}
+	var lastPatch string
+	for _, f := range r.explained() {
+		finding := webpage.Finding{Cause: f.Cause, Share: r.describeShare(f), Evidence: f.Evidence + f.describeAlternatives(), Fix: f.Fix}
+		patch := patchYAML(f.Patch)
+		if finding.SamePatch = patch != "" && patch == lastPatch; !finding.SamePatch {
+			finding.Patch = patch
+		}
+		run.Findings, lastPatch = append(run.Findings, finding), patch
+	}
+	return run
+}
+
+func htmlTable(title, align string, rows [][]string) webpage.Table {
+	if len(rows)-1 > htmlRows {
+		title, rows = fmt.Sprintf("%s (the first %d of %s)", title, htmlRows, words.Number(len(rows)-1)), rows[:htmlRows+1]
+	}
+	return webpage.Table{Title: title, Align: align, Rows: rows}
+}
+
+func (r *Report) htmlRevisions() *webpage.Table {
+	rows := [][]string{revisionColumns}
+	if r.chart != nil && len(r.chart.run.Revisions) > 0 {
+		before := r.chart.run.Revisions[0]
+		rows = append(rows, []string{cmp.Or(before.Name, "-"), "-", "there before", strings.Join(before.Images, ", ")})
+	}
+	rows = append(rows, r.revisionRows()...)
+	if len(rows) == 1 {
+		return nil
+	}
+	return new(htmlTable("Revisions", "lrll", rows))
+}
+
+func (r *Report) htmlTables() []webpage.Table {
+	tables := []webpage.Table{htmlTable("Requests", "lrrrrrrl", r.groupRows())}
+	if examples := r.errorExamples(); len(examples) > 0 {
+		tables = append(tables, htmlTable("What the errors said", "ll", append([][]string{{"Error", "Example"}}, examples...)))
+	}
+	if rows, omitted := r.oldPodRows(shownPods); len(rows) > 1 {
+		title := "Old pods, timed from their deletion"
+		if omitted > 0 {
+			title += fmt.Sprintf(" (%s more had no more drops than these)", words.Number(omitted))
+		}
+		tables = append(tables, htmlTable(title, "lrrrrrrr", rows))
+	}
+	settings := [][]string{{"Setting", "Value"}}
+	for _, name := range slices.Sorted(maps.Keys(r.Settings)) {
+		if r.Settings[name] != "" {
+			settings = append(settings, []string{name, r.Settings[name]})
+		}
+	}
+	return append(tables, htmlTable("Settings", "ll", settings))
 }

@@ -13,16 +13,18 @@ import (
 )
 
 func TestHTMLHasItsWordsWithoutScripts(t *testing.T) {
-	result := formatReport(t, fakerun.Run{Race: true})
-	page := formatOutput(t, result.Alone().WriteHTML)
+	t.Parallel()
+	result := fakeReport(t, fakerun.Run{Race: true})
+	page := outputOf(t, result.Alone().WriteHTML)
 	markup := regexp.MustCompile(`(?s)<script.*?</script>`).ReplaceAllString(page, "")
-	formatWant(t, markup, "default-src &#39;none&#39;", result.Summary, result.Findings[0].Evidence, "preStop:")
+	wantParts(t, markup, "default-src &#39;none&#39;", result.Summary, result.Findings[0].Evidence, "preStop:")
 }
 
 func TestHTMLKeepsExactTotalsAsDetailShrinks(t *testing.T) {
-	result := formatReport(t, fakerun.Run{Race: true, Noise: 0.5, Rate: 500})
+	t.Parallel()
+	result := fakeReport(t, fakerun.Run{Race: true, Noise: 0.5, Rate: 500})
 	const runs = 70
-	page := formatOutput(t, report.NewSuite(formatCase("web", slices.Repeat([]*report.Report{result}, runs)...)).WriteHTML)
+	page := outputOf(t, report.NewSuite(plainCase("web", slices.Repeat([]*report.Report{result}, runs)...)).WriteHTML)
 	timelines := regexp.MustCompile(`<script type="application/json">(.*)</script>`).FindAllStringSubmatch(page, -1)
 	if len(page) >= 5e6 || len(timelines) != runs {
 		t.Fatalf("got %d bytes and %d timelines, want under 5 MB and %d", len(page), len(timelines), runs)
@@ -53,13 +55,14 @@ func TestHTMLKeepsExactTotalsAsDetailShrinks(t *testing.T) {
 }
 
 func TestHTMLOfAHugeSuiteStaysBoundedAndKeepsTheWorst(t *testing.T) {
-	good := slices.Repeat([]*report.Report{formatReport(t, fakerun.Run{Rate: 5})}, 8)
+	t.Parallel()
+	good := slices.Repeat([]*report.Report{fakeReport(t, fakerun.Run{Rate: 5})}, 8)
 	var cases []report.Case
 	for i := range 1100 {
-		cases = append(cases, formatCase(fmt.Sprint("steady-", i), good...))
+		cases = append(cases, plainCase(fmt.Sprint("steady-", i), good...))
 	}
-	cases = append(cases, formatCase("racing", append(good, formatReport(t, fakerun.Run{Race: true}))...))
-	page := formatOutput(t, report.NewSuite(cases...).WriteHTML)
+	cases = append(cases, plainCase("racing", append(good, fakeReport(t, fakerun.Run{Race: true}))...))
+	page := outputOf(t, report.NewSuite(cases...).WriteHTML)
 	if len(page) >= 5e6 {
 		t.Errorf("the page takes %d bytes, want under 5 MB", len(page))
 	}
@@ -67,6 +70,6 @@ func TestHTMLOfAHugeSuiteStaysBoundedAndKeepsTheWorst(t *testing.T) {
 		t.Errorf("got %d links to %d runs", links, runs)
 	}
 	first, _, _ := strings.Cut(page[strings.Index(page, "<article"):], "</article>")
-	formatWant(t, first, "Run 9 of 9: racing", "endpoint-race", `"marks":`)
-	formatWant(t, page, "The worst 1000 are listed", "and 3 more", "Left out for size", "no room for the timeline")
+	wantParts(t, first, "Run 9 of 9: racing", "endpoint-race", `"marks":`)
+	wantParts(t, page, "The worst 1000 are listed", "and 3 more", "Left out for size", "no room for the timeline")
 }

@@ -18,7 +18,7 @@ type formatProblem struct {
 	Text    string `xml:",chardata"`
 }
 
-type formatJUnitSuite struct {
+type junitSuite struct {
 	Tests    int `xml:"tests,attr"`
 	Failures int `xml:"failures,attr"`
 	Errors   int `xml:"errors,attr"`
@@ -29,24 +29,25 @@ type formatJUnitSuite struct {
 	} `xml:"testcase"`
 }
 
-func formatJUnit(t *testing.T, suite *report.Suite) formatJUnitSuite {
+func parseJUnit(t *testing.T, suite *report.Suite) junitSuite {
 	t.Helper()
 	var file struct {
-		Suite formatJUnitSuite `xml:"testsuite"`
+		Suite junitSuite `xml:"testsuite"`
 	}
-	if err := xml.Unmarshal([]byte(formatOutput(t, suite.WriteJUnit)), &file); err != nil {
+	if err := xml.Unmarshal([]byte(outputOf(t, suite.WriteJUnit)), &file); err != nil {
 		t.Fatal(err)
 	}
 	return file.Suite
 }
 
 func TestJUnitTellsFailuresFromErrors(t *testing.T) {
-	bad := formatReport(t, fakerun.Run{Race: true})
-	suite := formatJUnit(t, report.NewSuite(
-		formatCase("good", formatReport(t, fakerun.Run{})), formatCase("bad", bad, bad),
-		formatCase("stuck", formatReport(t, fakerun.Run{Stall: recording.ImagePull})),
-		formatCase("load", formatReport(t, fakerun.Run{LoadOnly: true, Noise: 0.1})),
-		formatCase("cut", formatReport(t, fakerun.Run{Race: true, Cut: true})),
+	t.Parallel()
+	bad := fakeReport(t, fakerun.Run{Race: true})
+	suite := parseJUnit(t, report.NewSuite(
+		plainCase("good", fakeReport(t, fakerun.Run{})), plainCase("bad", bad, bad),
+		plainCase("stuck", fakeReport(t, fakerun.Run{Stall: recording.ImagePull})),
+		plainCase("load", fakeReport(t, fakerun.Run{LoadOnly: true, Noise: 0.1})),
+		plainCase("cut", fakeReport(t, fakerun.Run{Race: true, Cut: true})),
 		report.NewCase("unrun", nil, report.Expectation{}, errors.New("no cluster")),
 	))
 	var got []string
@@ -65,17 +66,18 @@ func TestJUnitTellsFailuresFromErrors(t *testing.T) {
 	if suite.Tests != 6 || suite.Failures != 3 || suite.Errors != 2 {
 		t.Errorf("got %d tests, %d failures and %d errors, want 6, 3 and 2", suite.Tests, suite.Failures, suite.Errors)
 	}
-	formatWant(t, suite.Cases[1].Failures[0].Message, "endpoint-race")
-	formatWant(t, suite.Cases[1].Failures[0].Text, "endpoint-race", "preStop")
-	formatWant(t, suite.Cases[2].Failures[0].Message, "image-pull")
-	formatWant(t, suite.Cases[5].Errors[0].Message, "no cluster")
+	wantParts(t, suite.Cases[1].Failures[0].Message, "endpoint-race")
+	wantParts(t, suite.Cases[1].Failures[0].Text, "endpoint-race", "preStop")
+	wantParts(t, suite.Cases[2].Failures[0].Message, "image-pull")
+	wantParts(t, suite.Cases[5].Errors[0].Message, "no cluster")
 }
 
 func TestJUnitKeepsHostileTextAsText(t *testing.T) {
-	samples, _ := formatSamples(t, fakerun.Hostile)
-	suite := formatJUnit(t, samples)
+	t.Parallel()
+	samples, _ := sampleResults(t, fakerun.Hostile)
+	suite := parseJUnit(t, samples)
 	if got, want := suite.Cases[0].Name, report.Plain("case"+fakerun.Hostile); got != want || len(suite.Cases) != len(samples.Cases) {
 		t.Errorf("got %d cases, the first named %q, want %d and %q", len(suite.Cases), got, len(samples.Cases), want)
 	}
-	formatWant(t, suite.Cases[0].Failures[0].Text, "A note</script></pre><img")
+	wantParts(t, suite.Cases[0].Failures[0].Text, "A note</script></pre><img")
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
-// markdown collects a document. Text that goes through its methods stays text.
+// markdown collects a document. Its methods escape text, so that it cannot become markup.
 type markdown struct{ bytes.Buffer }
 
 var (
@@ -21,6 +21,11 @@ var (
 	// blockMarker matches the start of a list or a rule, and not of a signed number.
 	blockMarker = regexp.MustCompile(`^(\d*)([-+=.)])([-\s]|$)`)
 )
+
+func (m *markdown) flush(w io.Writer) error {
+	_, err := m.WriteTo(w)
+	return err
+}
 
 func escape(text string) string {
 	text = unlinked.Replace(markup.ReplaceAllString(strings.TrimSpace(words.Plain(text)), `\$0`))
@@ -64,11 +69,7 @@ func (m *markdown) code(language, text string) {
 	for strings.Contains(text, fence) {
 		fence += "`"
 	}
-	m.WriteString(fence + language + "\n")
-	for line := range strings.Lines(text) {
-		m.WriteString(words.Plain(strings.TrimSuffix(line, "\n")) + "\n")
-	}
-	m.WriteString(fence + "\n\n")
+	m.WriteString(fence + language + "\n" + words.PlainLines(text) + fence + "\n\n")
 }
 
 // WriteMarkdown writes the results for a pull request or a job summary.
@@ -93,8 +94,7 @@ func (s *Suite) WriteMarkdown(w io.Writer) error {
 			worst.writeMarkdown(m)
 		}
 	}
-	_, err := m.WriteTo(w)
-	return err
+	return m.flush(w)
 }
 
 func (r *Report) writeMarkdown(m *markdown) {
@@ -105,17 +105,17 @@ func (r *Report) writeMarkdown(m *markdown) {
 	}
 	m.list(context)
 	for _, finding := range r.explained() {
-		m.block("**%s.** %s", r.headline(finding), finding.Evidence+finding.doubt())
+		m.block("**%s.** %s", r.headline(finding), finding.Evidence+finding.describeAlternatives())
 		m.block("Fix: %s", finding.Fix)
 		if finding.Patch != nil {
-			m.code("yaml", finding.patchYAML())
+			m.code("yaml", patchYAML(finding.Patch))
 		}
 	}
 	m.table("lrrrrrrl", r.groupRows())
 	if len(r.explained()) > 0 {
 		var bursts []string
-		for _, burst := range largest(r.Bursts, shownBursts, func(b Burst) int { return b.Dropped }) {
-			bursts = append(bursts, burst.text()+" ("+burst.basis()+")")
+		for _, burst := range r.largestBursts() {
+			bursts = append(bursts, burst.text())
 		}
 		m.block("Largest bursts:")
 		m.list(bursts)

@@ -20,12 +20,12 @@ import (
 
 var formatTag = regexp.MustCompile(`<[^>]*>`)
 
-// formatRender gives the tags and the text that a reader of GitHub's Markdown would get.
-func formatRender(t *testing.T, write func(io.Writer) error) (tags []string, text string) {
+// renderMarkdown gives the tags and the text that a reader of GitHub's Markdown would get.
+func renderMarkdown(t *testing.T, write func(io.Writer) error) (tags []string, text string) {
 	t.Helper()
 	var out bytes.Buffer
 	renderer := goldmark.New(goldmark.WithExtensions(extension.GFM), goldmark.WithRendererOptions(markdownhtml.WithUnsafe()))
-	if err := renderer.Convert([]byte(formatOutput(t, write)), &out); err != nil {
+	if err := renderer.Convert([]byte(outputOf(t, write)), &out); err != nil {
 		t.Fatal(err)
 	}
 	text = html.UnescapeString(formatTag.ReplaceAllString(out.String(), ""))
@@ -33,24 +33,26 @@ func formatRender(t *testing.T, write func(io.Writer) error) (tags []string, tex
 }
 
 func TestMarkdownKeepsHostileTextAsText(t *testing.T) {
-	suite, comparison := formatSamples(t, fakerun.Hostile)
-	tameSuite, tameComparison := formatSamples(t, "tame")
+	t.Parallel()
+	suite, comparison := sampleResults(t, fakerun.Hostile)
+	tameSuite, tameComparison := sampleResults(t, "tame")
 	for name, writes := range map[string][2]func(io.Writer) error{
 		"suite": {suite.WriteMarkdown, tameSuite.WriteMarkdown}, "compare": {comparison.WriteMarkdown, tameComparison.WriteMarkdown},
 	} {
-		got, text := formatRender(t, writes[0])
-		want, _ := formatRender(t, writes[1])
+		got, text := renderMarkdown(t, writes[0])
+		want, _ := renderMarkdown(t, writes[1])
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("%s: the text changed the tags (-tame +hostile):\n%s", name, diff)
 		}
-		formatWant(t, text, report.Plain(fakerun.Hostile))
+		wantParts(t, text, report.Plain(fakerun.Hostile))
 	}
 }
 
 func TestMarkdownKeepsBlockMarkersAsText(t *testing.T) {
+	t.Parallel()
 	render := func(note string) ([]string, string) {
 		run := &report.Report{Verdict: report.Inconclusive, Name: note, Summary: note, Notes: []string{note}}
-		return formatRender(t, run.Alone().WriteMarkdown)
+		return renderMarkdown(t, run.Alone().WriteMarkdown)
 	}
 	want, _ := render("tame")
 	for _, note := range []string{"---", "--", "- - -", "===", "+ x", "1. x", "12) x", "> x", "# x", "x #", "[ ] x", "[a]: b", "    x", "~~~", "<!--", "x\\", "&lt;", "ftp://127.0.0.1/x"} {
@@ -62,24 +64,26 @@ func TestMarkdownKeepsBlockMarkersAsText(t *testing.T) {
 }
 
 func TestMarkdownDetailsOnlyWhatDidNotPass(t *testing.T) {
-	bad := formatReport(t, fakerun.Run{Race: true})
-	_, text := formatRender(t, report.NewSuite(
-		formatCase("steady", formatReport(t, fakerun.Run{})), formatCase("racing", bad),
-		formatCase("stuck", formatReport(t, fakerun.Run{Stall: recording.ImagePull})),
+	t.Parallel()
+	bad := fakeReport(t, fakerun.Run{Race: true})
+	_, text := renderMarkdown(t, report.NewSuite(
+		plainCase("steady", fakeReport(t, fakerun.Run{})), plainCase("racing", bad),
+		plainCase("stuck", fakeReport(t, fakerun.Run{Stall: recording.ImagePull})),
 	).WriteMarkdown)
-	formatWant(t, text, "1 of 3 scenarios passed", bad.Findings[0].Evidence, bad.Findings[0].Fix, "preStop:", "Back-off pulling image")
+	wantParts(t, text, "1 of 3 scenarios passed", bad.Findings[0].Evidence, bad.Findings[0].Fix, "preStop:", "Back-off pulling image")
 	if steady, racing := strings.Count(text, "steady"), strings.Count(text, "racing"); steady != 1 || racing != 2 {
 		t.Errorf("the passing case is named %d times and the failing one %d, want 1 and 2", steady, racing)
 	}
 }
 
 func TestMarkdownKeepsAPatchInItsFence(t *testing.T) {
-	run := formatReport(t, fakerun.Run{Race: true})
-	want, _ := formatRender(t, run.Alone().WriteMarkdown)
+	t.Parallel()
+	run := fakeReport(t, fakerun.Run{Race: true})
+	want, _ := renderMarkdown(t, run.Alone().WriteMarkdown)
 	run.Findings[0].Patch = map[string]any{"path": "a\n```\n<b>bold</b>"}
-	got, text := formatRender(t, run.Alone().WriteMarkdown)
+	got, text := renderMarkdown(t, run.Alone().WriteMarkdown)
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("the patch changed the tags (-tame +got):\n%s", diff)
 	}
-	formatWant(t, text, "<b>bold</b>")
+	wantParts(t, text, "<b>bold</b>")
 }

@@ -17,7 +17,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// -rapid.seed on the command line still tries others.
+	// The seed is fixed, unless -rapid.seed on the command line overrides it.
 	_ = flag.Set("rapid.seed", "1")
 	_ = flag.Set("rapid.nofailfile", "true")
 	os.Exit(m.Run())
@@ -95,7 +95,7 @@ var anyRequest = rapid.Custom(func(t *rapid.T) recording.Request {
 })
 
 func drawRecording(t *rapid.T) (recording.Header, []recording.Fact, []recording.Request) {
-	s := newStory()
+	s := newFakeRollout()
 	s.header.Load.Route = rapid.SampledFrom([]recording.Route{recording.Direct, recording.Proxied, recording.UnknownRoute}).Draw(t, "route")
 	s.header.Workload.Service = anyName.Draw(t, "service")
 	if rapid.IntRange(0, 9).Draw(t, "load alone") == 9 {
@@ -123,6 +123,7 @@ func sumValues(counts map[string]int) (total int) {
 }
 
 func TestTotalsAddUpForAnyRecording(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		header, facts, requests := drawRecording(t)
 		r := analyze(t, header, facts, requests)
@@ -156,6 +157,7 @@ func TestTotalsAddUpForAnyRecording(t *testing.T) {
 }
 
 func TestOrderOfWritingChangesNothing(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		header, facts, requests := drawRecording(t)
 		var first, second bytes.Buffer

@@ -32,18 +32,18 @@ func TestAdviceFitsTheProtocol(t *testing.T) {
 	}
 }
 
-// speaking is a story in which routes are never late, so that only fault drops anything.
-func speaking(protocol string) *story {
-	s := newStory()
+// speaking returns a rollout over a protocol. Its routes are never late, so only its fault function drops requests.
+func speaking(protocol string) *fakeRollout {
+	s := newFakeRollout()
 	s.header.Load.Protocol, s.lag = protocol, 0
 	s.header.Load.Targets = []recording.Target{{URL: protocol + "://shop" + recording.HealthCheck}}
 	return s
 }
 
 // cutAtStop fails the kept connections' requests just as each pod stops.
-func (s *story) cutAtStop(failure, detail string) *story {
+func (s *fakeRollout) cutAtStop(failure, detail string) *fakeRollout {
 	s.fault = func(r *recording.Request, _ string, _ float64) {
-		for i := range storyPods {
+		for i := range fakePods {
 			if r.Start == deletedAt(i)+s.stopAfter {
 				r.Lane, r.Reused, r.ConnectionAge = recording.ReuseLane, true, r.Start
 				r.Stage, r.Status, r.Error, r.Detail = recording.Waiting, 0, failure, detail
@@ -58,7 +58,7 @@ func TestNoSleepIsAdvisedForKeptConnections(t *testing.T) {
 	proxied := speaking("wss").cutAtStop(recording.WSCut, "")
 	proxied.header.Load.Route = recording.Proxied
 	for _, test := range []struct {
-		story       *story
+		fakeRollout *fakeRollout
 		cause, want string
 	}{
 		{speaking("ws").cutAtStop(recording.WSCut, ""), "keepalive-cut", "1001"},
@@ -67,10 +67,10 @@ func TestNoSleepIsAdvisedForKeptConnections(t *testing.T) {
 		{speaking("grpc").cutAtStop(recording.H2Reset, ""), "in-flight-cut", "GracefulStop"},
 		{speaking("h2").withSleep(2*time.Second).cutAtStop(recording.EOF, recording.AfterGoAway), "keepalive-cut", "does send GOAWAY"},
 	} {
-		r := test.story.analyze(t)
+		r := test.fakeRollout.analyze(t)
 		wantCauses(t, r, test.cause)
 		if wantAdvice(t, r.Findings[0].Fix, test.want, "preStop", "Connection: close"); r.Findings[0].Patch != nil {
-			t.Errorf("%s: got patch %v, which would mend nothing", test.story.header.Load.Protocol, r.Findings[0].Patch)
+			t.Errorf("%s: got patch %v, which would mend nothing", test.fakeRollout.header.Load.Protocol, r.Findings[0].Patch)
 		}
 	}
 }
@@ -106,7 +106,7 @@ func TestAGRPCPodThatWarmsUpGetsAGRPCProbe(t *testing.T) {
 	}
 }
 
-func TestADeadBaselineGetsItsProtocolsWayOut(t *testing.T) {
+func TestADeadBaselineGetsItsProtocolsHint(t *testing.T) {
 	t.Parallel()
 	for _, test := range []struct {
 		protocol string

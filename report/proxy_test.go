@@ -9,6 +9,7 @@ import (
 )
 
 func TestProxyErrorsThatOutlastTheRun(t *testing.T) {
+	t.Parallel()
 	quick := func(r *recording.Request) { answer(r, 502) }
 	slow := func(r *recording.Request) {
 		answer(r, 504)
@@ -19,7 +20,7 @@ func TestProxyErrorsThatOutlastTheRun(t *testing.T) {
 		headless bool
 		via      string
 		sleep    time.Duration
-		// fail spoils this share of the new pods' requests.
+		// fail is applied to this share of the new pods' requests.
 		fail          func(*recording.Request)
 		share         float64
 		cause, advice string
@@ -33,7 +34,7 @@ func TestProxyErrorsThatOutlastTheRun(t *testing.T) {
 		"headless, by an ingress controller": {true, "ingress/shop", 0, quick, 1, "bad-revision", askAPod},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStory()
+			s := newFakeRollout()
 			if c.sleep > 0 {
 				s.withSleep(c.sleep)
 			}
@@ -57,7 +58,8 @@ func TestProxyErrorsThatOutlastTheRun(t *testing.T) {
 }
 
 func TestRoutesThatOutlastTheRun(t *testing.T) {
-	s := newStory()
+	t.Parallel()
+	s := newFakeRollout()
 	s.header.Load.Route, s.lag = recording.Proxied, 14*time.Second
 	r := s.analyze(t)
 	if f := r.Findings[0]; f.Cause != "endpoint-race" || f.Outlast < 10 || !strings.Contains(f.Evidence, "--settle-time") {

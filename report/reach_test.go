@@ -12,13 +12,13 @@ import (
 )
 
 // behindAProxy is a clean rollout, with nothing to show that the load reached it.
-func behindAProxy() *story {
-	s := newStory().withSleep(3 * time.Second)
+func behindAProxy() *fakeRollout {
+	s := newFakeRollout().withSleep(3 * time.Second)
 	s.header.Load.Route = recording.Proxied
 	return s
 }
 
-func (s *story) withCounters(rest, load float64) {
+func (s *fakeRollout) withCounters(rest, load float64) {
 	s.more = append(s.more, recording.Fact{Counters: &recording.Counters{
 		Pods: 4, Read: 4, Rest: []float64{rest, rest}, Load: []float64{load, load}, Answers: 200,
 	}})
@@ -34,37 +34,38 @@ func during(share float64, change func(*recording.Request)) func(*recording.Requ
 }
 
 func TestReach(t *testing.T) {
+	t.Parallel()
 	fallback := func(r *recording.Request) { r.BytesIn, r.Detail = 900, recording.OtherHeaders }
 	named := func(r *recording.Request, pod string, _ float64) { r.Pod = pod }
-	redirected := func(s *story, to string) {
+	redirected := func(s *fakeRollout, to string) {
 		s.fault = func(r *recording.Request, _ string, _ float64) { r.Status = 308 }
 		s.more = append(s.more, recording.Fact{Sender: &recording.Sender{Redirect: to}})
 	}
 	for _, c := range []struct {
 		name         string
-		change       func(*story)
+		change       func(*fakeRollout)
 		state, words string
 	}{
-		{"no evidence", func(*story) {}, "assumed", "--pod-header"},
-		{"the pods' own Service", func(s *story) { s.header.Load.Route = recording.Direct }, "shown", "endpoints are its pods"},
-		{"a pod header", func(s *story) { s.fault = named }, "shown", "pod header"},
-		{"a header that names others' pods", func(s *story) { s.fault = func(r *recording.Request, _ string, _ float64) { r.Pod = "other" } }, "assumed", ""},
-		{"counters that rise", func(s *story) { s.withCounters(20, 700) }, "shown", "700 TCP segments"},
-		{"counters of busy pods", func(s *story) { s.withCounters(9000, 9500) }, "assumed", "settles nothing"},
-		{"a redirect to HTTPS", func(s *story) { redirected(s, "https://shop/") }, "assumed", "pass --url https://shop/"},
-		{"a redirect to a path", func(s *story) { redirected(s, "http://shop/login") }, "assumed", "pass --path /login"},
-		{"a redirect with shell syntax", func(s *story) { redirected(s, "https://shop/$(id)") }, "assumed", "pass --url 'https://shop/$(id)'"},
-		{"a redirect to a query", func(s *story) { redirected(s, "http://shop/in?a=1&b=2") }, "assumed", "pass --path '/in?a=1&b=2'"},
-		{"the application's own redirect", func(s *story) { redirected(s, "https://shop/"); s.withCounters(20, 700) }, "shown", ""},
-		{"a fallback page", func(s *story) { s.withCounters(20, 700); s.fault = during(0.1, fallback) }, "refuted", "--expect-body"},
-		{"a fallback page for stale routes afterwards too", func(s *story) {
+		{"no evidence", func(*fakeRollout) {}, "assumed", "--pod-header"},
+		{"the pods' own Service", func(s *fakeRollout) { s.header.Load.Route = recording.Direct }, "shown", "endpoints are its pods"},
+		{"a pod header", func(s *fakeRollout) { s.fault = named }, "shown", "pod header"},
+		{"a header that names others' pods", func(s *fakeRollout) { s.fault = func(r *recording.Request, _ string, _ float64) { r.Pod = "other" } }, "assumed", ""},
+		{"counters that rise", func(s *fakeRollout) { s.withCounters(20, 700) }, "shown", "700 TCP segments"},
+		{"counters of busy pods", func(s *fakeRollout) { s.withCounters(9000, 9500) }, "assumed", "settles nothing"},
+		{"a redirect to HTTPS", func(s *fakeRollout) { redirected(s, "https://shop/") }, "assumed", "pass --url https://shop/"},
+		{"a redirect to a path", func(s *fakeRollout) { redirected(s, "http://shop/login") }, "assumed", "pass --path /login"},
+		{"a redirect with shell syntax", func(s *fakeRollout) { redirected(s, "https://shop/$(id)") }, "assumed", "pass --url 'https://shop/$(id)'"},
+		{"a redirect to a query", func(s *fakeRollout) { redirected(s, "http://shop/in?a=1&b=2") }, "assumed", "pass --path '/in?a=1&b=2'"},
+		{"the application's own redirect", func(s *fakeRollout) { redirected(s, "https://shop/"); s.withCounters(20, 700) }, "shown", ""},
+		{"a fallback page", func(s *fakeRollout) { s.withCounters(20, 700); s.fault = during(0.1, fallback) }, "refuted", "--expect-body"},
+		{"a fallback page for stale routes afterwards too", func(s *fakeRollout) {
 			s.fault = func(r *recording.Request, pod string, chance float64) {
 				if during(0.3, fallback)(r, pod, chance); r.Due > 12*time.Second && chance < 0.01 {
 					fallback(r)
 				}
 			}
 		}, "refuted", "other headers"},
-		{"a rare answer of the new version", func(s *story) {
+		{"a rare answer of the new version", func(s *fakeRollout) {
 			s.withCounters(20, 700)
 			s.fault = func(r *recording.Request, pod string, chance float64) {
 				if strings.HasPrefix(pod, "new") && chance < 0.03 {
@@ -72,25 +73,25 @@ func TestReach(t *testing.T) {
 				}
 			}
 		}, "shown", ""},
-		{"a fallback page that --expect-body allows", func(s *story) {
+		{"a fallback page that --expect-body allows", func(s *fakeRollout) {
 			s.withCounters(20, 700)
 			s.fault, s.header.Load.ExpectsBody = during(0.1, fallback), true
 		}, "shown", ""},
-		{"a fallback page with no pod header", func(s *story) {
+		{"a fallback page with no pod header", func(s *fakeRollout) {
 			s.fault = func(r *recording.Request, pod string, chance float64) {
 				named(r, pod, chance)
 				during(0.01, func(r *recording.Request) { r.Pod = "" })(r, pod, chance)
 			}
 		}, "refuted", "no pod header"},
-		{"answers of another size", func(s *story) {
+		{"answers of another size", func(s *fakeRollout) {
 			s.withCounters(20, 700)
 			s.fault = during(0.1, func(r *recording.Request) { r.BytesIn = 900 })
 		}, "assumed", "another size"},
-		{"a header that draining pods add", func(s *story) {
+		{"a header that draining pods add", func(s *fakeRollout) {
 			s.withCounters(20, 700)
 			s.fault = during(0.3, func(r *recording.Request) { r.Detail = recording.OtherHeaders })
 		}, "shown", ""},
-		{"a new version with other answers", func(s *story) {
+		{"a new version with other answers", func(s *fakeRollout) {
 			s.withCounters(20, 700)
 			s.fault = func(r *recording.Request, pod string, _ float64) {
 				if strings.HasPrefix(pod, "new") {
@@ -98,7 +99,7 @@ func TestReach(t *testing.T) {
 				}
 			}
 		}, "shown", ""},
-		{"answers of every size", func(s *story) {
+		{"answers of every size", func(s *fakeRollout) {
 			s.withCounters(20, 700)
 			s.fault = func(r *recording.Request, _ string, chance float64) { r.BytesIn = uint64(100 / (chance + 1e-6)) }
 		}, "shown", ""},
@@ -122,19 +123,20 @@ func TestReach(t *testing.T) {
 }
 
 func TestGoodAnswersFromAnEmptyService(t *testing.T) {
+	t.Parallel()
 	// The one old pod is unrouted at 6 s, and the new one is ready at 14 s.
 	recreated := func(exited time.Duration, more ...recording.Fact) *report.Report {
 		s, running := behindAProxy(), []recording.ContainerState{{Name: "app", Running: true}}
 		return analyze(t, s.header, append(more,
 			recording.Fact{Initial: true, Pod: &recording.Pod{UID: "old", Name: "old", Ready: true, Spec: &s.spec, Containers: running}},
 			recording.Fact{Initial: true, Endpoint: &recording.Endpoint{Pod: "old", Ready: true}},
-			recording.Fact{At: storyTrigger, Trigger: &recording.Trigger{}},
+			recording.Fact{At: fakeTrigger, Trigger: &recording.Trigger{}},
 			recording.Fact{At: 6 * time.Second, Pod: &recording.Pod{UID: "old", Name: "old", Deleting: true, Containers: running}},
 			recording.Fact{At: 6 * time.Second, Endpoint: &recording.Endpoint{Pod: "old"}},
 			recording.Fact{At: exited, Pod: &recording.Pod{UID: "old", Name: "old", Deleting: true, Gone: true}},
 			recording.Fact{At: 8 * time.Second, Pod: &recording.Pod{UID: "new", Name: "new", Spec: &s.spec}},
 			recording.Fact{At: 14 * time.Second, Endpoint: &recording.Endpoint{Pod: "new", Ready: true}},
-			recording.Fact{At: storyLength, End: &recording.End{}}), s.requests())
+			recording.Fact{At: fakeLength, End: &recording.End{}}), s.requests())
 	}
 	if r := recreated(7 * time.Second); r.Reason != "load-missed-pods" || !strings.Contains(r.Summary, "service/shop was empty") {
 		t.Errorf("with no pod: %s", r.Summary)
@@ -148,6 +150,7 @@ func TestGoodAnswersFromAnEmptyService(t *testing.T) {
 }
 
 func TestDoubtsStandInThePassesFirstLines(t *testing.T) {
+	t.Parallel()
 	s := behindAProxy()
 	s.header.Load.Limits = []string{"It has affinity."}
 	s.more = []recording.Fact{{Initial: true, Endpoint: &recording.Endpoint{Pod: "stranger", Ready: true}}}
@@ -175,7 +178,8 @@ func TestNoRealRunThatReachedItsPodsIsRefuted(t *testing.T) {
 }
 
 func TestDropsAfterADeletionAreNotTheRollouts(t *testing.T) {
-	s := newStory().withSleep(3 * time.Second)
+	t.Parallel()
+	s := newFakeRollout().withSleep(3 * time.Second)
 	s.end = &recording.End{Abort: recording.TargetDeleted, Message: "service/shop was deleted"}
 	s.more = []recording.Fact{{At: 10 * time.Second, Deleted: &recording.Deleted{Object: "service/shop"}}}
 	s.fault = func(r *recording.Request, _ string, _ float64) {
@@ -190,10 +194,11 @@ func TestDropsAfterADeletionAreNotTheRollouts(t *testing.T) {
 }
 
 func TestAPatchNamesOnlyTheTemplatesContainers(t *testing.T) {
+	t.Parallel()
 	for own, want := range map[string]string{"app": `"name":"app"`, "other": "null"} {
-		s := newStory()
+		s := newFakeRollout()
 		s.spec.Containers = append(s.spec.Containers, recording.ContainerSpec{Name: "mesh"})
-		s.more = []recording.Fact{{At: storyLength, Status: &recording.Status{Template: 2, Desired: 4, Updated: 4, Complete: true, Containers: []string{own}}}}
+		s.more = []recording.Fact{{At: fakeLength, Status: &recording.Status{Template: 2, Desired: 4, Updated: 4, Complete: true, Containers: []string{own}}}}
 		finding := s.analyze(t).Findings[0]
 		patch, _ := json.Marshal(finding.Patch)
 		if !strings.Contains(string(patch), want) || strings.Contains(string(patch), "mesh") || finding.Sleeps["mesh"] > 0 || !strings.Contains(finding.Fix, "mesh") {

@@ -11,7 +11,7 @@ import (
 
 const (
 	significance = 0.05
-	// A difference must be this large as well as significant. Equal rollouts differ a good deal.
+	// A difference must be this large as well as significant, as identical rollouts vary a good deal.
 	leastFactor = 1.5
 )
 
@@ -29,7 +29,7 @@ type Regression struct {
 	TooFewRuns bool `json:"tooFewRuns"`
 }
 
-// lostSeconds does not depend on the rate or on the length of the run, as a share of requests would.
+// lostSeconds divides each run's drops by its rate. Unlike a share of requests, that does not depend on the run's length.
 func lostSeconds(runs []*Report) []float64 {
 	lost := make([]float64, len(runs))
 	for i, run := range runs {

@@ -8,7 +8,7 @@ import (
 	"github.com/rollprobe/rollprobe/report"
 )
 
-func formatRollouts(rate float64, drops ...int) []*report.Report {
+func rolloutsWithDrops(rate float64, drops ...int) []*report.Report {
 	var runs []*report.Report
 	for _, dropped := range drops {
 		runs = append(runs, &report.Report{
@@ -18,11 +18,12 @@ func formatRollouts(rate float64, drops ...int) []*report.Report {
 	return runs
 }
 
-func formatAgainst(before, after []*report.Report) report.Case {
+func againstBaseline(before, after []*report.Report) report.Case {
 	return report.NewCase("web", after, report.Expectation{Baseline: before}, nil)
 }
 
 func TestRegressionRule(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		before, after []int
 		want          report.Verdict
@@ -42,23 +43,25 @@ func TestRegressionRule(t *testing.T) {
 		"enough runs, and equals": {[]int{10, 30, 20, 25}, []int{15, 28, 12, 22}, report.Pass, "No regression"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got := formatAgainst(formatRollouts(200, test.before...), formatRollouts(200, test.after...))
+			got := againstBaseline(rolloutsWithDrops(200, test.before...), rolloutsWithDrops(200, test.after...))
 			if got.Verdict != test.want || got.Regression.Verdict != test.want {
 				t.Errorf("got %s (%s), want %s", got.Verdict, got.Summary, test.want)
 			}
-			formatWant(t, got.Summary, test.says)
+			wantParts(t, got.Summary, test.says)
 		})
 	}
 }
 
 func TestRegressionAllowsForTheRate(t *testing.T) {
-	got := formatAgainst(formatRollouts(100, 10, 11, 12), formatRollouts(1000, 100, 110, 120))
+	t.Parallel()
+	got := againstBaseline(rolloutsWithDrops(100, 10, 11, 12), rolloutsWithDrops(1000, 100, 110, 120))
 	if got.Verdict != report.Pass {
 		t.Errorf("ten times the drops at ten times the rate is %s: %s", got.Verdict, got.Summary)
 	}
 }
 
 func TestRegressionFalseAlarmsAndPower(t *testing.T) {
+	t.Parallel()
 	const trials = 2000
 	random := rand.New(rand.NewPCG(5, 5))
 	bursty := func() int { return int(100 * math.Exp(0.5*random.NormFloat64())) }
@@ -70,7 +73,7 @@ func TestRegressionFalseAlarmsAndPower(t *testing.T) {
 			for i := range runs {
 				a[i], b[i] = before(), after()
 			}
-			counts[formatAgainst(formatRollouts(200, a...), formatRollouts(200, b...)).Verdict]++
+			counts[againstBaseline(rolloutsWithDrops(200, a...), rolloutsWithDrops(200, b...)).Verdict]++
 		}
 		return counts[report.Fail] / trials, counts[report.Inconclusive] / trials
 	}
@@ -81,7 +84,7 @@ func TestRegressionFalseAlarmsAndPower(t *testing.T) {
 			t.Logf("%s, %d runs a side: %.1f%% false alarms, %.1f%% inconclusive", name, runs, 100*failed, 100*doubted)
 			limit := 0.06
 			if name == "sporadic" && runs == 1 {
-				limit = 0.25 // one clean run is taken at its word
+				limit = 0.25 // a single clean baseline run is trusted, although it may be clean by chance
 			}
 			if failed > limit {
 				t.Errorf("%s, %d runs a side: false alarms are %.3f, want %.2f at most", name, runs, failed, limit)

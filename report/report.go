@@ -28,7 +28,7 @@ func (v Verdict) ExitCode() int {
 	return 3
 }
 
-// Report is the meaning of one recording. Its JSON form is what 'rollprobe -o json' prints,
+// Report is the analysis of one recording. Its JSON form is what 'rollprobe -o json' prints,
 // and docs/report.md describes each field. Seconds count from Started.
 type Report struct {
 	Version int     `json:"version"`
@@ -72,7 +72,7 @@ type Report struct {
 	Findings []Finding `json:"findings"`
 	Risks    []Risk    `json:"risks,omitempty"`
 	Pods     []Pod     `json:"pods,omitempty"`
-	// Blind lists when the watch was cut.
+	// Blind lists when the watch was disconnected.
 	Blind []Interval `json:"blind,omitempty"`
 	Notes []string   `json:"notes,omitempty"`
 
@@ -133,9 +133,9 @@ type Latency struct {
 
 // Resolution gives the outages, in seconds, that a run could have missed.
 type Resolution struct {
-	// Service is an outage of everything.
+	// Service is the length of an outage of all pods that could fall between two requests.
 	Service float64 `json:"serviceSeconds"`
-	// Pod is an outage of one pod, missed once in 20 times. It is 0 when it is not known.
+	// Pod is the length of an outage of one pod that would be missed once in 20 times. It is 0 when it is not known.
 	Pod float64 `json:"podSeconds,omitempty"`
 }
 
@@ -200,7 +200,7 @@ type Finding struct {
 	Pods     []string `json:"pods"`
 	Evidence string   `json:"evidence"`
 	Fix      string   `json:"fix"`
-	// Patch is a strategic merge patch for the workload. It is absent when only the application can mend it.
+	// Patch is a strategic merge patch for the workload. It is absent when no change of the manifest helps.
 	Patch map[string]any `json:"patch,omitempty"`
 	// Sleeps are the preStop sleeps in the fix, in seconds by container. They are there even when an
 	// existing hook rules a patch out. Outlast is the time after deletion that a sleep must exceed.
@@ -210,7 +210,7 @@ type Finding struct {
 	Alternatives map[string]int `json:"alternatives,omitempty"`
 }
 
-// Risk is a cause that a spec invites, whether or not it has cost a request.
+// Risk is a cause that a spec makes likely, whether or not it has dropped a request.
 type Risk struct {
 	Cause string `json:"cause"`
 	Text  string `json:"text"`
@@ -229,7 +229,7 @@ type Pod struct {
 	Accepting *float64 `json:"acceptingSeconds,omitempty"`
 	Deleted   *float64 `json:"deletedSeconds,omitempty"`
 	Unrouted  *float64 `json:"unroutedSeconds,omitempty"`
-	// Signalled is worked out from the spec: nothing in the API marks it.
+	// Signalled is inferred from the spec, as the API does not record it.
 	Signalled        *float64 `json:"signalledSeconds,omitempty"`
 	StoppedAccepting *float64 `json:"stoppedAcceptingSeconds,omitempty"`
 	Exited           *float64 `json:"exitedSeconds,omitempty"`
@@ -246,13 +246,13 @@ type Attribution struct {
 	Pod        string   `json:"pod"`
 	Candidates []string `json:"candidates,omitempty"`
 	PodPhase   string   `json:"podPhase"`
-	// Event places it in that pod's life, in words.
+	// Event says in words when the drops came, relative to an event in that pod's life.
 	Event      string `json:"event"`
 	Confidence string `json:"confidence"`
 	Cause      string `json:"cause"`
 }
 
-// Burst is drops close together with one error, pod and cause. It is as sure as its least sure drop.
+// Burst is a series of drops close together, with one error, pod and cause. Its confidence is the lowest of theirs.
 type Burst struct {
 	Dropped int    `json:"dropped"`
 	Error   string `json:"error"`

@@ -32,24 +32,14 @@ func (r *Report) addRollout(run *timeline.Run, drops []cause.Drop) {
 		r.Risks = risksOf(w, run.After, run.Pods[len(run.Pods)-1].Spec)
 	}
 
-	var killed, failedHook []string
-	checked, reached := false, false
-	for _, pod := range run.Pods {
-		if pod.Killed {
-			killed = append(killed, pod.Name)
+	notePods := func(note string, applies func(*timeline.Pod) bool) {
+		if pods := slices.DeleteFunc(slices.Clone(run.Pods), func(p *timeline.Pod) bool { return !applies(p) }); len(pods) > 0 {
+			r.Notes = append(r.Notes, note+words.List(namesOf(pods), 2)+".")
 		}
-		if pod.HookFailed {
-			failedHook = append(failedHook, pod.Name)
-		}
-		checked, reached = checked || pod.Tried(), reached || pod.Checked
 	}
-	if len(killed) > 0 {
-		r.Notes = append(r.Notes, "Killed at the end of the grace period: "+words.List(killed, 2)+".")
-	}
-	if len(failedHook) > 0 {
-		r.Notes = append(r.Notes, "The preStop hook failed in "+words.List(failedHook, 2)+".")
-	}
-	if checked && !reached {
+	notePods("Killed at the end of the grace period: ", func(p *timeline.Pod) bool { return p.Killed })
+	notePods("The preStop hook failed in ", func(p *timeline.Pod) bool { return p.HookFailed })
+	if slices.ContainsFunc(run.Pods, (*timeline.Pod).Tried) && !slices.ContainsFunc(run.Pods, func(p *timeline.Pod) bool { return p.Checked }) {
 		r.Notes = append(r.Notes, "Direct connections to the pods were blocked, perhaps by a network policy, so causes rest on the watch alone.")
 	}
 }
@@ -115,7 +105,7 @@ func (r *Report) addPods(run *timeline.Run, drops []cause.Drop) {
 	}
 }
 
-// settingsOf takes stopping from an old pod and starting from a new one, as those are what a rollout tests.
+// settingsOf reads the shutdown settings from an old pod and the readiness probe from a new one, as a rollout tests those.
 func settingsOf(run *timeline.Run) map[string]string {
 	settings := map[string]string{
 		"rate": fmt.Sprintf("%g/s", run.Load.Rate), "protocol": run.Load.Protocol, "connections": run.Load.Connections,

@@ -17,7 +17,7 @@ type Suite struct {
 	Version int     `json:"version"`
 	Verdict Verdict `json:"verdict"`
 	Cases   []Case  `json:"scenarios"`
-	// Lone, if set, is the suite's only run, which text and JSON then show in the suite's place.
+	// Lone, if set, is the suite's only run. Text and JSON then show that run's report instead of the suite.
 	Lone *Report `json:"-"`
 }
 
@@ -43,7 +43,7 @@ type Expectation struct {
 	Baseline []*Report
 }
 
-// worstFirst puts what is known to be wrong before what is not known.
+// worstFirst ranks known failures as worse than an inconclusive run.
 var worstFirst = []Verdict{RolloutFailed, Fail, Inconclusive, Pass}
 
 func compareVerdicts(a, b Verdict) int {
@@ -114,7 +114,7 @@ func NewCase(name string, runs []*Report, expect Expectation, stopped error) Cas
 			c.Summary += worst.mainCause()
 		}
 	}
-	// The summary may be another run's, or the baseline's.
+	// The summary may come from another run or from the baseline, and so may lack this caveat.
 	assumed := slices.ContainsFunc(runs, func(run *Report) bool { return run.Verdict == Pass && run.reachIs(reach.Assumed) })
 	if c.Verdict == Pass && assumed && !strings.Contains(c.Summary, reachAssumed) {
 		c.Summary += " " + reachAssumed
@@ -146,7 +146,7 @@ func (r *Report) mainCause() string {
 	return fmt.Sprintf(" Largest cause: %s.", r.headline(r.Findings[0]))
 }
 
-// worstRun is the one that best shows what is wrong, or nil.
+// worstRun returns the run that best shows what is wrong, or nil if there are no runs.
 func (c *Case) worstRun() *Report {
 	if c.unexpected != nil {
 		return c.unexpected
@@ -205,6 +205,5 @@ func (s *Suite) WriteText(w io.Writer, color bool) error {
 			worst.writePage(p)
 		}
 	}
-	_, err := p.WriteTo(w)
-	return err
+	return p.Flush(w)
 }

@@ -10,8 +10,9 @@ import (
 )
 
 func TestNewCase(t *testing.T) {
-	good, race := formatReport(t, fakerun.Run{}), formatReport(t, fakerun.Run{Race: true})
-	cut, stall := formatReport(t, fakerun.Run{Race: true, Cut: true}), formatReport(t, fakerun.Run{Stall: recording.ImagePull})
+	t.Parallel()
+	good, race := fakeReport(t, fakerun.Run{}), fakeReport(t, fakerun.Run{Race: true})
+	cut, stall := fakeReport(t, fakerun.Run{Race: true, Cut: true}), fakeReport(t, fakerun.Run{Stall: recording.ImagePull})
 	doubted := behindAProxy().analyze(t)
 	type runs = []*report.Report
 	type expect = report.Expectation
@@ -48,12 +49,13 @@ func TestNewCase(t *testing.T) {
 			if got.Verdict != test.want {
 				t.Errorf("got %s (%s), want %s", got.Verdict, got.Summary, test.want)
 			}
-			formatWant(t, got.Summary, test.says)
+			wantParts(t, got.Summary, test.says)
 		})
 	}
 }
 
 func TestSuiteTakesTheWorstVerdict(t *testing.T) {
+	t.Parallel()
 	bestFirst := []report.Verdict{report.Pass, report.Inconclusive, report.Fail, report.RolloutFailed}
 	for i, a := range bestFirst {
 		for j, b := range bestFirst {
@@ -68,7 +70,8 @@ func TestSuiteTakesTheWorstVerdict(t *testing.T) {
 }
 
 func TestSuiteShowsTheRunThatBrokeTheExpectation(t *testing.T) {
-	runs := []*report.Report{formatReport(t, fakerun.Run{Race: true}), formatReport(t, fakerun.Run{})}
+	t.Parallel()
+	runs := []*report.Report{fakeReport(t, fakerun.Run{Race: true}), fakeReport(t, fakerun.Run{})}
 	suite := report.NewSuite(report.NewCase("race", runs, report.Expectation{Cause: "endpoint-race"}, nil))
-	formatWant(t, formatOutput(t, formatText(suite.WriteText, false)), "PASS  "+runs[1].Summary)
+	wantParts(t, outputOf(t, textWriter(suite.WriteText, false)), "PASS  "+runs[1].Summary)
 }

@@ -20,8 +20,7 @@ import (
 func (r *Report) WriteText(w io.Writer, color bool) error {
 	p := &page.Page{Color: color}
 	r.writePage(p)
-	_, err := p.WriteTo(w)
-	return err
+	return p.Flush(w)
 }
 
 func (r *Report) writePage(p *page.Page) {
@@ -94,7 +93,7 @@ func (r *Report) verdictDetails() []string {
 	return details
 }
 
-// limitsOfPass are notes that qualify a pass, and so stand right under it.
+// limitsOfPass returns the notes that qualify a pass. They are printed right under the summary.
 func (r *Report) limitsOfPass() []string {
 	if r.Verdict != Pass || r.Reach == nil {
 		return nil
@@ -133,24 +132,25 @@ func (r *Report) explained() []Finding {
 func (r *Report) writeFindings(p *page.Page) {
 	for i, finding := range r.explained() {
 		p.Heading(fmt.Sprintf("%d. %s", i+1, r.headline(finding)))
-		p.Paragraph(page.Faint, "   why  ", finding.Evidence+finding.doubt())
+		p.Paragraph(page.Faint, "   why  ", finding.Evidence+finding.describeAlternatives())
 		p.Paragraph(page.Faint, "   fix  ", finding.Fix)
 		if i > 0 && finding.Patch != nil && reflect.DeepEqual(finding.Patch, r.Findings[i-1].Patch) {
 			p.Line(page.Faint, "        (the same patch)")
 			continue
 		}
-		for line := range strings.Lines(finding.patchYAML()) {
+		for line := range strings.Lines(patchYAML(finding.Patch)) {
 			p.Line(page.Normal, "          "+strings.TrimSuffix(line, "\n"))
 		}
 	}
 }
 
-func (r *Report) headline(f Finding) string {
-	return fmt.Sprintf("%s: %s (%s)", f.Cause, words.Count(f.Dropped, "drop"), words.Percent(f.Dropped, r.Requests.Dropped))
+func (r *Report) headline(f Finding) string { return f.Cause + ": " + r.describeShare(f) }
+
+func (r *Report) describeShare(f Finding) string {
+	return fmt.Sprintf("%s (%s)", words.Count(f.Dropped, "drop"), words.Percent(f.Dropped, r.Requests.Dropped))
 }
 
-// doubt says where the evidence fits more than one cause.
-func (f Finding) doubt() string {
+func (f Finding) describeAlternatives() string {
 	var text string
 	for _, other := range stats.ByCount(f.Alternatives) {
 		text += fmt.Sprintf(" For %s of these, %s fits as well.", words.Number(f.Alternatives[other]), other)
@@ -158,11 +158,11 @@ func (f Finding) doubt() string {
 	return text
 }
 
-func (f Finding) patchYAML() string {
-	if f.Patch == nil {
+func patchYAML(patch map[string]any) string {
+	if patch == nil {
 		return ""
 	}
-	text, _ := yaml.Marshal(f.Patch) // it holds only maps, lists, strings and numbers
+	text, _ := yaml.Marshal(patch) // it holds only maps, lists, strings and numbers, so this cannot fail
 	return string(text)
 }
 
@@ -181,14 +181,13 @@ func (r *Report) remarks() []string {
 	if r.Requests.Unsent > 0 {
 		remarks = append(remarks, fmt.Sprintf("The prober could not send or time %s, counted apart from the drops.", words.Count(r.Requests.Unsent, "request")))
 	}
-	found := map[string]bool{}
-	for _, finding := range r.Findings {
-		found[finding.Cause] = true
-	}
 	for _, risk := range r.Risks {
-		if !found[risk.Cause] {
+		if !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Cause == risk.Cause }) {
 			remarks = append(remarks, "Risk: "+risk.Text)
 		}
 	}
 	return remarks
 }
+
+// Plain makes text from a cluster or a server safe to print on one line of a terminal.
+func Plain(text string) string { return words.Plain(text) }

@@ -41,7 +41,7 @@ func (g Group) row(name, length string) []string {
 		latency(g.Latency.P50), latency(g.Latency.P90), latency(g.Latency.P99), describeErrors(g.Errors)}
 }
 
-// groupRows are the phases, and then every other way of splitting the requests that tells something.
+// groupRows has a row for each phase, and for each lane, revision and node where there is more than one.
 func (r *Report) groupRows() [][]string {
 	rows := [][]string{{"Phase", "Length", "Sent", "Dropped", "p50", "p90", "p99", "Errors"}}
 	for _, phase := range r.Phases {
@@ -78,7 +78,7 @@ func (r *Report) writeGroups(p *page.Page) {
 	}
 }
 
-// errorExamples pairs each error with what it first said. With no rollout to blame, that is the next best thing.
+// errorExamples pairs each error with its first message. They are shown only when there are no findings to show.
 func (r *Report) errorExamples() (rows [][]string) {
 	if len(r.explained()) > 0 {
 		return nil
@@ -103,7 +103,7 @@ func (r *Report) writePodPhases(p *page.Page) {
 	p.Table("lrrrrrrr", [][]string{names, counts})
 }
 
-// text gives "31 × 502 from 12 ms to 940 ms after web-x was deleted".
+// text gives "31 × 502 from 12 ms to 940 ms after web-x was deleted (likely)".
 func (b Burst) text() string {
 	when := fmt.Sprintf("from %.1f s to %.1f s", b.From, b.To)
 	if b.To-b.From < 0.05 {
@@ -112,9 +112,10 @@ func (b Burst) text() string {
 	if b.Event == "" && b.Pod != "" {
 		when += " in " + b.Pod
 	}
-	return fmt.Sprintf("%s × %s %s", words.Number(b.Dropped), shortError(b.Error), cmp.Or(b.Event, when))
+	return fmt.Sprintf("%s × %s %s (%s)", words.Number(b.Dropped), shortError(b.Error), cmp.Or(b.Event, when), b.basis())
 }
 
+// basis says how sure the burst's pod is, or gives its cause if it has no pod.
 func (b Burst) basis() string {
 	switch {
 	case b.Confidence == cause.None:
@@ -125,14 +126,18 @@ func (b Burst) basis() string {
 	return b.Confidence
 }
 
+func (r *Report) largestBursts() []Burst {
+	return largest(r.Bursts, shownBursts, func(b Burst) int { return b.Dropped })
+}
+
 func (r *Report) writeBursts(p *page.Page) {
 	if len(r.explained()) == 0 {
 		return
 	}
 	p.Heading("Bursts")
 	rest := r.Requests.Dropped
-	for _, burst := range largest(r.Bursts, shownBursts, func(b Burst) int { return b.Dropped }) {
-		p.Paragraph(page.Faint, fmt.Sprintf("%6.1f s  ", burst.From), burst.text()+" ("+burst.basis()+")")
+	for _, burst := range r.largestBursts() {
+		p.Paragraph(page.Faint, fmt.Sprintf("%6.1f s  ", burst.From), burst.text())
 		rest -= burst.Dropped
 	}
 	if rest > 0 {
@@ -174,7 +179,7 @@ func (r *Report) writeRevisions(p *page.Page) {
 	}
 }
 
-// oldPodRows time each stopped pod from its deletion.
+// oldPodRows has a row for each stopped pod, with times that count from its deletion.
 func (r *Report) oldPodRows(limit int) (rows [][]string, omitted int) {
 	stopped := slices.DeleteFunc(slices.Clone(r.Pods), func(pod Pod) bool { return pod.Deleted == nil })
 	slices.SortStableFunc(stopped, func(a, b Pod) int { return cmp.Compare(*a.Deleted, *b.Deleted) })

@@ -73,7 +73,7 @@ func (t textTimeline) phases() []rune {
 	return cells
 }
 
-// ready is a digit while that fits, and else a bar.
+// ready shows the count of ready endpoints as a digit or, if the count ever exceeds 9, as a bar.
 func (t textTimeline) ready(during timeline.Span) rune {
 	if _, blind := timeline.Find(t.run.Blind, during); blind {
 		return '?'

@@ -6,9 +6,6 @@ import (
 	"io"
 	"math"
 	"strconv"
-	"strings"
-
-	"sigs.k8s.io/yaml"
 
 	"github.com/rollprobe/rollprobe/probe/recording"
 	"github.com/rollprobe/rollprobe/report/internal/page"
@@ -23,15 +20,15 @@ type Tuning struct {
 	Workload *Workload `json:"workload"`
 	Trials   []Trial   `json:"trials"`
 	// Patch is a strategic merge patch, and is empty when nothing is to change. Unless the verdict
-	// is a pass, it mends only some of the causes.
+	// is a pass, it fixes only some of the causes.
 	Patch map[string]any `json:"patch"`
 	// Margin says what was added for safety.
 	Margin string `json:"margin,omitempty"`
-	// Remaining is the largest cause that the search could not mend.
+	// Remaining is the largest cause that the search could not fix.
 	Remaining *Finding `json:"remaining,omitempty"`
-	// Rollouts counts every one that was caused, measured or not.
+	// Rollouts counts every rollout that the search caused, measured or not.
 	Rollouts int `json:"rollouts"`
-	// Left says how the workload was left.
+	// Left says in what state the search left the workload.
 	Left string `json:"left"`
 	// APIVersion is the workload's, for the patch file. If it is empty, it is looked up by the name of the kind.
 	APIVersion string `json:"-"`
@@ -41,7 +38,7 @@ type Tuning struct {
 type Trial struct {
 	// Purpose is measure, fix, trim, confirm or try.
 	Purpose string `json:"purpose"`
-	// Settings says how they differ from the workload's own.
+	// Settings says how the trial's settings differ from the workload's own.
 	Settings     string  `json:"settings"`
 	Verdict      Verdict `json:"verdict"`
 	Sent         int     `json:"sent"`
@@ -51,7 +48,7 @@ type Trial struct {
 	Seconds      float64 `json:"rolloutSeconds"`
 }
 
-// Trial sums up the report as one.
+// Trial summarizes the report as one trial of a tuning.
 func (r *Report) Trial(purpose, settings string) Trial {
 	trial := Trial{Purpose: purpose, Settings: settings, Verdict: r.Verdict, Sent: r.Requests.Sent, Dropped: r.Requests.Dropped, Cause: r.Reason}
 	if r.Verdict == Fail && len(r.Findings) > 0 {
@@ -63,7 +60,7 @@ func (r *Report) Trial(purpose, settings string) Trial {
 	return trial
 }
 
-// confirmations are the clean trials at the end that were made only to confirm.
+// confirmations are the passed trials at the end that were run only to confirm the result.
 func (t *Tuning) confirmations() []Trial {
 	first := len(t.Trials)
 	for first > 0 && t.Trials[first-1].Purpose == "confirm" && t.Trials[first-1].Verdict == Pass {
@@ -93,7 +90,7 @@ func (t *Tuning) remarks() (remarks [][2]string) {
 		if len(t.Patch) > 0 {
 			add("cost", "A rollout takes %s with the patch, against %s without.", words.Seconds(seconds), words.Seconds(t.Trials[0].Seconds))
 		}
-		// What a fault's rate must exceed for so many clean outcomes to have a chance under 5%.
+		// ruledOut is the fault rate, in percent, above which so many clean outcomes have a chance under 5%.
 		ruledOut := func(count int) float64 { return 100 * (1 - math.Pow(0.05, 1/float64(max(1, count)))) }
 		add("proof", "%s in a row passed, with %s and %s. At 95%% confidence that rules out a fault in over %.0f%% of rollouts, "+
 			"or in over %.0f%% of pod stops if those are independent. It proves nothing of other paths to the pods, "+
@@ -112,7 +109,7 @@ func (t *Tuning) trialRows() [][]string {
 	return rows
 }
 
-// patchFile names its object, as kustomize needs and kubectl patch allows.
+// patchFile includes the object's kind and name, which kustomize needs and kubectl patch allows.
 func (t *Tuning) patchFile() (title, text string) {
 	title = "The patch, for 'kubectl patch --patch-file' or kustomize"
 	if t.Verdict != Pass {
@@ -123,17 +120,16 @@ func (t *Tuning) patchFile() (title, text string) {
 	if version != builtIn {
 		title = "The change, to merge into the manifest or give to 'rollprobe run --patch'"
 	}
-	// It holds only maps, lists, strings and numbers.
-	file, _ := yaml.Marshal(map[string]any{
+	file := patchYAML(map[string]any{
 		"apiVersion": version, "kind": t.Workload.Kind, "metadata": map[string]any{"name": t.Workload.Name}, "spec": t.Patch["spec"],
 	})
-	return title, string(file)
+	return title, file
 }
 
 // WriteJSON writes the tuning as one JSON object.
 func (t *Tuning) WriteJSON(w io.Writer) error { return writeJSON(w, t) }
 
-// WriteText writes the tuning for a terminal of 100 columns, but for the patch, which is never cut.
+// WriteText writes the tuning for a terminal of 100 columns. Lines of the patch are never shortened.
 func (t *Tuning) WriteText(w io.Writer, color bool) error {
 	p := &page.Page{Color: color}
 	p.Paragraph(t.Verdict.style(), t.Verdict.label()+"  ", t.Summary)
@@ -142,20 +138,13 @@ func (t *Tuning) WriteText(w io.Writer, color bool) error {
 	for _, remark := range t.remarks() {
 		p.Paragraph(page.Faint, fmt.Sprintf("%-8s", remark[0]), remark[1])
 	}
-	var patch strings.Builder
 	if len(t.Patch) > 0 {
 		title, text := t.patchFile()
 		p.Heading(title + ":")
 		p.Blank()
-		for line := range strings.Lines(text) {
-			patch.WriteString(words.Plain(strings.TrimSuffix(line, "\n")) + "\n")
-		}
+		p.Code(text)
 	}
-	_, err := p.WriteTo(w)
-	if err == nil {
-		_, err = io.WriteString(w, patch.String())
-	}
-	return err
+	return p.Flush(w)
 }
 
 // WriteMarkdown writes the tuning for a pull request.
@@ -172,6 +161,5 @@ func (t *Tuning) WriteMarkdown(w io.Writer) error {
 		m.block("%s:", title)
 		m.code("yaml", text)
 	}
-	_, err := m.WriteTo(w)
-	return err
+	return m.flush(w)
 }

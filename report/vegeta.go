@@ -14,8 +14,8 @@ import (
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
-// vegetaRoom is how many requests may be held back for an earlier one that finished late.
-const vegetaRoom = 1 << 17
+// vegetaBuffer is how many requests may be buffered while waiting for an earlier one that finished late.
+const vegetaBuffer = 1 << 17
 
 // WriteVegeta writes the requests that were sent as vegeta's results in JSON, for its report and
 // plot commands. They are numbered again from 0, in order of time, as plot insists on that.
@@ -25,7 +25,7 @@ func WriteVegeta(w io.Writer, rec *recording.Recording) error {
 	var result vegeta.Result
 	var seq uint64
 	var writeErr error
-	err := timeline.EachSent(rec, vegetaRoom, func(r *recording.Request) {
+	err := timeline.EachSent(rec, vegetaBuffer, func(r *recording.Request) {
 		if writeErr == nil {
 			result = vegetaResult(&rec.Header, r)
 			result.Attack, result.Seq = attack, seq
@@ -40,7 +40,7 @@ func vegetaResult(header *recording.Header, r *recording.Request) vegeta.Result 
 		Code: uint16(r.Status), Timestamp: header.Started.Add(r.Due), Latency: r.End - r.Due,
 		BytesIn: r.BytesIn, BytesOut: r.BytesOut, Error: words.Plain(r.Error),
 	}
-	// vegeta goes by the code alone. It would pass a cut 200, and fail an expected 404.
+	// vegeta judges by the status code alone, so it would count a truncated 200 as good and an expected 404 as bad.
 	switch success := r.Status >= http.StatusOK && r.Status < http.StatusBadRequest; {
 	case success && r.Error != "":
 		result.Code = 0

@@ -15,8 +15,8 @@ import (
 	"github.com/rollprobe/rollprobe/report/internal/fakerun"
 )
 
-// formatAwkwardRequests are out of order, and have statuses that do not tell their fate.
-func formatAwkwardRequests(t *testing.T) *recording.Recording {
+// awkwardRequests are out of order, and their statuses do not show whether they were dropped.
+func awkwardRequests(t *testing.T) *recording.Recording {
 	var file bytes.Buffer
 	w := recording.NewWriter(&file, recording.Header{Started: time.Unix(1e9, 0), Load: recording.Load{Rate: 1}})
 	for i, request := range []recording.Request{
@@ -35,15 +35,16 @@ func formatAwkwardRequests(t *testing.T) *recording.Recording {
 }
 
 func TestVegetaReadsOurTotals(t *testing.T) {
+	t.Parallel()
 	for name, rec := range map[string]*recording.Recording{
-		"rollout": fakerun.Run{Race: true, Noise: 0.05}.Record(t), "awkward": formatAwkwardRequests(t),
+		"rollout": fakerun.Run{Race: true, Noise: 0.05}.Record(t), "awkward": awkwardRequests(t),
 	} {
 		t.Run(name, func(t *testing.T) {
 			want, err := report.Analyze(rec)
 			if err != nil {
 				t.Fatal(err)
 			}
-			decoder := vegeta.DecoderFor(strings.NewReader(formatOutput(t, func(w io.Writer) error { return report.WriteVegeta(w, rec) })))
+			decoder := vegeta.DecoderFor(strings.NewReader(outputOf(t, func(w io.Writer) error { return report.WriteVegeta(w, rec) })))
 			var got vegeta.Metrics
 			for {
 				var result vegeta.Result

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/rollprobe/rollprobe/probe/recording"
@@ -14,15 +15,15 @@ import (
 
 const reachAssumed = "That the load reached its pods is assumed, not shown."
 
-// judge never passes a run that it could not measure.
+// judge sets the verdict. The first case that applies wins, so a run that could not be measured never passes.
 func (r *Report) judge(run *timeline.Run) {
 	r.OverBudget = r.brokenLimits(run)
 	drops := r.describeDrops()
 	switch {
 	case run.Cut:
 		r.conclude(Inconclusive, "recording-cut", "The recording is cut after %s. Until then, %s.", words.Duration(run.Length), drops)
-	case messageTrouble(run) != "":
-		r.conclude(Inconclusive, recording.DeadBaseline, "%s", messageTrouble(run))
+	case messageProblem(run) != "":
+		r.conclude(Inconclusive, recording.DeadBaseline, "%s", messageProblem(run))
 	case run.End.Abort == recording.DeadBaseline && run.Trigger < timeline.Never:
 		r.conclude(Inconclusive, run.End.Abort, "Most requests failed before the rollout too: %s. %s", drops, baselineHint(run))
 	case run.End.Abort == recording.DeadBaseline:
@@ -37,9 +38,9 @@ func (r *Report) judge(run *timeline.Run) {
 		r.conclude(Inconclusive, run.End.Abort, "The run could not be measured: %s. Until then, %s.",
 			cmp.Or(run.End.Message, run.End.Abort), drops)
 	case run.End.Stall != "":
-		r.conclude(RolloutFailed, run.End.Stall, "The rollout %s (%s), and %s.", r.rolloutState(), run.End.Stall, drops)
-	case r.rateTrouble(run) != "":
-		r.conclude(Inconclusive, recording.RateNotHeld, "The prober could not hold %g requests/s: %s", run.Load.Rate, r.rateTrouble(run))
+		r.conclude(RolloutFailed, run.End.Stall, "The rollout %s (%s), and %s.", cmp.Or(r.Rollout, &Rollout{State: "stalled"}).State, run.End.Stall, drops)
+	case r.rateProblem(run) != "":
+		r.conclude(Inconclusive, recording.RateNotHeld, "The prober could not hold %g requests/s: %s", run.Load.Rate, r.rateProblem(run))
 	case r.OfRollout() && r.Rollout.ReplacedPods == 0:
 		r.conclude(Inconclusive, recording.NoRollout,
 			"No pod was replaced, so there was no rollout to measure: check that the trigger changes the pod template.")
@@ -47,14 +48,14 @@ func (r *Report) judge(run *timeline.Run) {
 		r.conclude(Inconclusive, recording.LoadMissedPods, "Good answers did not all come from the pods of %s, so the drops cannot be counted. %s",
 			r.Workload, r.Reach.Evidence)
 	case len(r.OverBudget) > 0:
-		r.conclude(Fail, "over-budget", "%s%s.%s", capital(drops), r.describeScope(), r.excuse(run))
+		r.conclude(Fail, "over-budget", "%s%s.%s", capitalize(drops), r.describeScope(), r.qualifyFailure(run))
 	case r.reachIs(reach.Assumed) && run.Budget.RequireReach:
 		r.conclude(Inconclusive, "reach-not-shown", "%s%s, but nothing shows that the load reached its pods, as --require-reach asks. %s",
-			capital(drops), r.describeScope(), r.Reach.Evidence)
+			capitalize(drops), r.describeScope(), r.Reach.Evidence)
 	case r.reachIs(reach.Assumed):
-		r.conclude(Pass, "", "%s%s. %s", capital(drops), r.describeScope(), reachAssumed)
+		r.conclude(Pass, "", "%s%s. %s", capitalize(drops), r.describeScope(), reachAssumed)
 	default:
-		r.conclude(Pass, "", "%s%s.", capital(drops), r.describeScope())
+		r.conclude(Pass, "", "%s%s.", capitalize(drops), r.describeScope())
 	}
 }
 
@@ -64,14 +65,7 @@ func (r *Report) conclude(verdict Verdict, reason, format string, args ...any) {
 
 func (r *Report) reachIs(state string) bool { return r.Reach != nil && r.Reach.State == state }
 
-func (r *Report) rolloutState() string { return cmp.Or(r.Rollout, &Rollout{State: "stalled"}).State }
-
-func capital(text string) string {
-	if text[0] == 'n' {
-		return "N" + text[1:]
-	}
-	return text
-}
+func capitalize(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
 
 func (r *Report) describeDrops() string {
 	sent := words.Count(r.Requests.Sent, "request")
@@ -92,17 +86,17 @@ func (r *Report) OfRollout() bool {
 }
 
 func (r *Report) describeScope() string {
-	if r.Rollout != nil && !r.OfRollout() {
-		return " between rollouts"
-	}
-	if r.Rollout == nil {
+	switch {
+	case r.Rollout == nil:
 		return fmt.Sprintf(" at %g a second", r.Load.Rate)
+	case !r.OfRollout():
+		return " between rollouts"
 	}
 	return " in a rollout of " + words.Count(r.Rollout.ReplacedPods, "pod")
 }
 
-// excuse says so when a failure is not what it may seem.
-func (r *Report) excuse(run *timeline.Run) string {
+// qualifyFailure returns a sentence for a run that failed although its rollout dropped nothing, or "".
+func (r *Report) qualifyFailure(run *timeline.Run) string {
 	if !r.OfRollout() {
 		return ""
 	}
@@ -118,16 +112,16 @@ func (r *Report) excuse(run *timeline.Run) string {
 	return " None is tied to this rollout's pods."
 }
 
-// rateTrouble returns what went wrong in the prober and the way out, or "".
-func (r *Report) rateTrouble(run *timeline.Run) string {
+// rateProblem says why the prober could not hold its rate and what to do about it, or returns "".
+func (r *Report) rateProblem(run *timeline.Run) string {
 	const lower = "Lower --rate, or give the prober more CPU."
 	if reasons := stats.ByCount(run.Unsent); len(reasons) > 0 && !r.failsEitherWay(run) {
-		way := map[string]string{
+		hint := map[string]string{
 			"out-of-ports":       "Lower --rate, or use --connections reuse.",
 			"out-of-descriptors": "Raise the limit on open files (ulimit -n), or lower --rate.",
 			"too-many-in-flight": "Lower --rate or --response-timeout.",
 		}[reasons[0]]
-		return fmt.Sprintf("%s went unsent (%s). %s", words.Count(r.Requests.Unsent, "request"), reasons[0], cmp.Or(way, lower))
+		return fmt.Sprintf("%s went unsent (%s). %s", words.Count(r.Requests.Unsent, "request"), reasons[0], cmp.Or(hint, lower))
 	}
 	switch {
 	case run.Total.Sent == 0:
@@ -139,34 +133,10 @@ func (r *Report) rateTrouble(run *timeline.Run) string {
 	return ""
 }
 
-// failsEitherWay reports whether all that the prober lost is a few time-outs, in a rollout that is over its budget without them.
+// failsEitherWay reports whether the rollout is over budget even without the few time-outs that the prober itself may have caused.
 func (r *Report) failsEitherWay(run *timeline.Run) bool {
 	return r.OfRollout() && len(r.OverBudget) > 0 && run.Doubtful == r.Requests.Unsent &&
 		run.Doubtful < r.Requests.Dropped && run.Doubtful <= r.Requests.Sent/100
-}
-
-func baselineHint(run *timeline.Run) string {
-	errors := append(stats.ByCount(run.Total.Errors), "")
-	if hint := protocolHint(run, errors[0]); hint != "" {
-		return hint
-	}
-	switch commonest := errors[0]; commonest {
-	case recording.Timeout, recording.Unreachable:
-		if run.Load.From == "local" && run.Load.Via != "" {
-			return "Nothing answered: if the Service does not route from here, use --from cluster."
-		}
-		return "Nothing answered in time: check the address, network policies and --response-timeout."
-	case recording.Refused:
-		return "Connections were refused: check the port, and that the Service has ready pods."
-	case recording.TLS:
-		return "TLS failed: check --cacert, --cert and --host, and that the port speaks TLS."
-	case recording.DNS:
-		return "The host name did not resolve: check it."
-	case recording.Assertion:
-		return "The answers lack the text of --expect-body: check it."
-	default:
-		return "The answer was " + commonest + ": check --path, --host and --header, or allow it with --expect-status."
-	}
 }
 
 func (r *Report) brokenLimits(run *timeline.Run) []string {
@@ -187,14 +157,14 @@ func (r *Report) brokenLimits(run *timeline.Run) []string {
 		add(float64(dropped) > *limit*float64(r.Requests.Sent), "%s dropped, against a budget of %.4g%%",
 			words.Percent(dropped, r.Requests.Sent), 100**limit)
 	}
-	// With limits by phase alone, a phase that has none may drop nothing.
+	// If the budget has only limits by phase, a phase without a limit may drop nothing.
 	onlyByPhase := b.MaxDropped == nil && b.MaxDroppedRatio == nil && b.MaxOutage == 0
 	for _, phase := range r.Phases {
 		limit, limited := b.MaxDroppedIn[phase.Name]
 		add((limited || onlyByPhase) && phase.Dropped > limit, "%s in %s, against a budget of %d",
 			words.Count(phase.Dropped, "drop"), phase.Name, limit)
 	}
-	// At a high rate, one drop rounds to no outage at all.
+	// At a high rate, one drop rounds to an outage of 0 ms, and must still break a budget under 1 ms.
 	noneAllowed := b.MaxOutage < time.Millisecond
 	add(b.MaxOutage > 0 && (r.LongestOutage > b.MaxOutage.Seconds() || noneAllowed && dropped > 0), "an outage of %s, against a budget of %s",
 		words.Seconds(r.LongestOutage), words.Duration(b.MaxOutage.Round(time.Microsecond)))

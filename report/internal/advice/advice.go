@@ -23,10 +23,8 @@ type Fix struct {
 
 type advisor struct{ *path.Path }
 
-// byCause has an entry for each of cause.Names.
+// byCause must have an entry for each of cause.Names.
 var byCause = map[string]func(advisor, *cause.Finding) Fix{
-	"background":             advisor.background,
-	"bad-revision":           advisor.badRevision,
 	"crash":                  advisor.crash,
 	"endpoint-race":          advisor.endpointRace,
 	"grace-exceeded":         advisor.graceExceeded,
@@ -37,15 +35,37 @@ var byCause = map[string]func(advisor, *cause.Finding) Fix{
 	"overload":               advisor.overload,
 	"rejects-while-draining": advisor.rejectsWhileDraining,
 	"sidecar-order":          advisor.sidecarOrder,
-	"stale-route":            advisor.staleRoute,
 	"unexplained":            advisor.unexplained,
+
+	"background": always("Mend what fails at rest first. If these answers are expected, allow them with --expect-status, " +
+		"or budget for them with --max-dropped-ratio."),
+	"bad-revision": always("Roll back, and read the new pods' logs. No rollout setting mends this, though a readiness probe that " +
+		"makes a real request would hold back a version that always fails."),
+	"stale-route": always("Mend any endpoint race first: its lost connections are what leave such entries. Behind a load balancer, " +
+		"make the preStop sleep longer than it takes to drop a target."),
+}
+
+// byVariant has the variants whose fix is a fixed text with no patch. It takes precedence over byCause.
+var byVariant = map[cause.Variant]string{
+	cause.MayBeProxy: "Send some requests straight to a new pod. If they fail too, roll back and read its logs. If they do not, " +
+		"run again with a longer --settle-time, to measure how long the proxy takes to follow.",
+	cause.OutOfMemory: "Raise its memory limit, or find what uses the memory.",
+	cause.FailedLiveness: "Find why it stopped answering that probe. If it was only starting or busy, add a startup probe or " +
+		"raise the liveness probe's time-out and failure threshold.",
+	cause.ProxyKeptAddresses: "Restart the proxy to end the outage. Then point it at a Service with a ClusterIP, or make it look the name up again " +
+		"every few seconds. If a restart changes nothing, the new version is at fault: roll back.",
+	cause.EarlierRollout: "These fit an earlier rollout, not this one. Wait 2 minutes after a rollout that dropped requests, and run again.",
+	cause.Recreated:      "Update it in place instead of deleting it: no rollout strategy applies to a deletion.",
+	cause.Deleted:        "Find out who deleted it, make it again, and run again.",
 }
 
 // For takes all of a run's findings, and returns a fix for each, in the same order. Their patches are not merged.
 func For(p *path.Path, findings []cause.Finding) []Fix {
 	fixes := make([]Fix, len(findings))
 	for i, f := range findings {
-		fixes[i] = byCause[f.Cause](advisor{p}, &f)
+		if fixes[i].Text = byVariant[f.Variant]; fixes[i].Text == "" {
+			fixes[i] = byCause[f.Cause](advisor{p}, &f)
+		}
 		fixes[i].leaveOutInjected(p.After.Containers)
 	}
 	return fixes
@@ -53,49 +73,15 @@ func For(p *path.Path, findings []cause.Finding) []Fix {
 
 func textf(format string, args ...any) Fix { return Fix{Text: fmt.Sprintf(format, args...)} }
 
-// The causes below have no patch, as the fault is not in the workload's manifest.
-
-func (advisor) background(*cause.Finding) Fix {
-	return textf("Mend what fails at rest first. If these answers are expected, allow them with --expect-status, " +
-		"or budget for them with --max-dropped-ratio.")
-}
-
-func (advisor) badRevision(f *cause.Finding) Fix {
-	if f.Variant == cause.MayBeProxy {
-		return textf("Send some requests straight to a new pod. If they fail too, roll back and read its logs. If they do not, " +
-			"run again with a longer --settle-time, to measure how long the proxy takes to follow.")
-	}
-	return textf("Roll back, and read the new pods' logs. No rollout setting mends this, though a readiness probe that " +
-		"makes a real request would hold back a version that always fails.")
+func always(text string) func(advisor, *cause.Finding) Fix {
+	return func(advisor, *cause.Finding) Fix { return Fix{Text: text} }
 }
 
 func (advisor) crash(f *cause.Finding) Fix {
-	switch f.Variant {
-	case cause.OutOfMemory:
-		return textf("Raise its memory limit, or find what uses the memory.")
-	case cause.FailedLiveness:
-		return textf("Find why it stopped answering that probe. If it was only starting or busy, add a startup probe or " +
-			"raise the liveness probe's time-out and failure threshold.")
-	}
 	return textf("The fault is in the application: 'kubectl logs --previous %s -c %s' shows its last words.", f.Pod.Name, f.Container.Name)
 }
 
-func (advisor) staleRoute(f *cause.Finding) Fix {
-	switch f.Variant {
-	case cause.ProxyKeptAddresses:
-		return textf("Restart the proxy to end the outage. Then point it at a Service with a ClusterIP, or make it look the name up again " +
-			"every few seconds. If a restart changes nothing, the new version is at fault: roll back.")
-	case cause.EarlierRollout:
-		return textf("These fit an earlier rollout, not this one. Wait 2 minutes after a rollout that dropped requests, and run again.")
-	}
-	return textf("Mend any endpoint race first: its lost connections are what leave such entries. Behind a load balancer, " +
-		"make the preStop sleep longer than it takes to drop a target.")
-}
-
 func (a advisor) unexplained(f *cause.Finding) Fix {
-	if f.Variant == cause.Deleted {
-		return textf("Find out who deleted it, make it again, and run again.")
-	}
 	fix := textf("Read the logs of the application, and of any proxy on the way, for those times.")
 	if !slices.ContainsFunc(f.Drops, func(d *cause.Drop) bool { return d.Reached != nil }) {
 		fix.Text += " If the application names its pod in a header, --pod-header shows which one answered."

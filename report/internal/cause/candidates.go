@@ -75,13 +75,9 @@ func (a *analysis) mayAnswer(p *candidate, during timeline.Span) bool {
 
 // candidateCache holds the candidates for the drops sent in one second, as drops come in order and by the thousand.
 type candidateCache struct {
-	// ranked has every pod, with the likeliest first. The order is valid until the count of deletions changes.
-	ranked    []*candidate
-	deletions int
-	second    time.Duration
-	// live are the pods of ranked that may have been routed to in that second.
+	second  time.Duration
 	live    []*candidate
-	byCause map[*cause]*scopedCandidates
+	byCause map[*cause]scopedCandidates
 }
 
 // scopedCandidates are the pods in one cause's scope, for the drops within a span.
@@ -98,43 +94,27 @@ func (a *analysis) candidatesFor(d *path.Drop) []*candidate {
 		return a.candidates[d.Reached].alone[:]
 	case d.Symptom == 0, d.StaleNAT:
 		return nil
-	case cache.ranked != nil && cache.second <= d.Start && d.Start < cache.second+time.Second:
+	case cache.second <= d.Start && d.Start < cache.second+time.Second:
 		return cache.live
 	}
 	cache.second, cache.live = d.Start.Truncate(time.Second), cache.live[:0]
-	a.rankCandidates(cache.second + time.Second)
-	lastEnd := cache.second + time.Second + min(a.Load.ResponseTimeout, time.Hour)
-	for _, p := range cache.ranked {
+	next := cache.second + time.Second
+	for _, pod := range a.Pods {
+		p := a.candidates[pod]
 		until := max(p.Exited.To, min(p.Unrouted(), p.Exited.To)+a.Lag, p.RacedUntil)
-		if p.FirstRouted.From <= lastEnd && cache.second <= until+a.Slack {
+		if p.FirstRouted.From <= next+min(a.Load.ResponseTimeout, time.Hour) && cache.second <= until+a.Slack {
 			cache.live = append(cache.live, p)
 		}
 	}
-	return cache.live
-}
-
-// rankCandidates puts the pod that changed last first, as routes follow changes in order.
-func (a *analysis) rankCandidates(now time.Duration) {
-	cache, deletions := &a.cache, 0
-	for _, pod := range a.Pods {
-		if pod.Deleted.From <= now {
-			deletions++
-		}
-	}
-	if cache.ranked != nil && deletions == cache.deletions {
-		return
-	}
-	cache.ranked, cache.deletions = make([]*candidate, len(a.Pods)), deletions
-	for i, pod := range a.Pods {
-		cache.ranked[i] = a.candidates[pod]
-	}
+	// The pod that changed last is the likeliest, as routes follow changes in order.
 	latestChange := func(p *candidate) time.Duration {
-		if p.Deleted.From <= now {
+		if p.Deleted.From <= next {
 			return p.Deleted.To
 		}
 		return p.FirstRouted.To
 	}
-	slices.SortStableFunc(cache.ranked, func(a, b *candidate) int { return cmp.Compare(latestChange(b), latestChange(a)) })
+	slices.SortStableFunc(cache.live, func(a, b *candidate) int { return cmp.Compare(latestChange(b), latestChange(a)) })
+	return cache.live
 }
 
 // candidatesInScope narrows candidatesFor to one cause's scope, and returns the most that the cause can find in them.
@@ -147,11 +127,7 @@ func (a *analysis) candidatesInScope(c *cause, d *path.Drop) ([]*candidate, stre
 		return nil, ruledOut
 	}
 	list := a.cache.byCause[c]
-	if list == nil {
-		list = &scopedCandidates{during: timeline.Span{From: -1}}
-		a.cache.byCause[c] = list
-	}
-	if second := a.cache.second; list.during.From != second || d.End > list.during.To {
+	if second := a.cache.second; list.during.From != second || d.End >= list.during.To {
 		// The span allows for twice this drop's length, so that the list is likely to serve the next drops too.
 		list.during, list.pods = timeline.Span{From: second, To: second + time.Second + 2*d.Took()}, list.pods[:0]
 		for _, p := range live {
@@ -159,6 +135,7 @@ func (a *analysis) candidatesInScope(c *cause, d *path.Drop) ([]*candidate, stre
 				list.pods = append(list.pods, p)
 			}
 		}
+		a.cache.byCause[c] = list
 	}
 	return list.pods, c.scope.ceiling
 }

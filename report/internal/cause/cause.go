@@ -19,7 +19,6 @@ var causes = []*cause{
 	&keepaliveCut, &inFlightCut, &rejectsWhileDraining, &overload, &staleRoute, &badRevision, &unexplained,
 }
 
-// Names lists the name of every cause.
 func Names() (names []string) {
 	for _, c := range causes {
 		names = append(names, c.name)
@@ -69,7 +68,7 @@ type analysis struct {
 func newAnalysis(p *path.Path) *analysis {
 	a := &analysis{
 		Path: p, candidates: map[*timeline.Pod]*candidate{}, explanations: map[explanationKey]*Explanation{},
-		cache: candidateCache{byCause: map[*cause]*scopedCandidates{}},
+		cache: candidateCache{second: timeline.Never, byCause: map[*cause]scopedCandidates{}},
 	}
 	for pod, backend := range p.Backends {
 		a.candidates[pod] = newCandidate(backend)

@@ -8,11 +8,8 @@ import (
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
 )
 
-// The variants of a crash.
-const (
-	OutOfMemory    Variant = "out-of-memory"
-	FailedLiveness Variant = "failed-liveness"
-)
+// The variants of a crash, where the kubelet gave a reason.
+const OutOfMemory, FailedLiveness Variant = "out-of-memory", "failed-liveness"
 
 // crash: a container exited in a pod that nobody had deleted.
 var crash = cause{

@@ -99,12 +99,7 @@ func (a *analysis) intern(key explanationKey) *Explanation {
 	if known := a.explanations[key]; known != nil {
 		return known
 	}
-	e := &Explanation{summary: key.summary}
-	for _, pod := range key.pods {
-		if pod != nil {
-			e.Pods = append(e.Pods, pod)
-		}
-	}
+	e := &Explanation{summary: key.summary, Pods: slices.DeleteFunc(slices.Clone(key.pods[:]), func(pod *timeline.Pod) bool { return pod == nil })}
 	for i, c := range causes {
 		if key.alternatives&(1<<i) != 0 {
 			e.Alternatives = append(e.Alternatives, c.name)

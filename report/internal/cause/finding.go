@@ -79,7 +79,6 @@ func (f *Finding) exitCodes() string {
 // Drops are some of a run's drops, in the order in which they were sent.
 type Drops []*Drop
 
-// Count counts the drops that match.
 func (drops Drops) Count(matches func(*Drop) bool) (total int) {
 	for _, d := range drops {
 		if matches(d) {

@@ -8,11 +8,8 @@ import (
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
-// The variants of an exceeded grace period.
-const (
-	OpenWebSockets Variant = "open-websockets"
-	IgnoredSignal  Variant = "ignored-signal"
-)
+// The variants in which a longer grace period would not help.
+const OpenWebSockets, IgnoredSignal Variant = "open-websockets", "ignored-signal"
 
 // graceExceeded: a pod was killed at the end of its grace period.
 var graceExceeded = cause{

@@ -20,13 +20,12 @@ var keepaliveCut = cause{
 		return a.cutByStop(d, p)
 	},
 	explain: func(a *analysis, f *Finding) {
-		format := "Kept connections still carried requests %s after deletion, when %s closed them%s."
+		whose, lag := "Kept", words.Duration(f.Drops.lag())
 		if a.Proxied {
-			format = "The proxy's kept connections still carried requests %s after deletion, when %s closed them%s."
+			whose = "The proxy's kept"
 		}
-		lag := words.Duration(f.Drops.lag())
 		if !a.Protocol.HasCloseFrame() || !slices.ContainsFunc(f.Drops, (*Drop).OnHeldWebSocket) {
-			f.addf(format, lag, f.podCount(), f.exitCodes())
+			f.addf("%s connections still carried requests %s after deletion, when %s closed them%s.", whose, lag, f.podCount(), f.exitCodes())
 			return
 		}
 		how := "were cut with no close frame"

@@ -8,8 +8,8 @@ import (
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
-// Deleted marks drops that came from a deletion of the workload or its Service, and not from a rollout.
-const Deleted Variant = "deleted"
+// Recreated marks drops from a workload that was deleted and created again, in place of a rollout.
+const Recreated Variant = "recreated"
 
 // noEndpoints: the Service had no pod to route to.
 var noEndpoints = cause{
@@ -34,7 +34,7 @@ var noEndpoints = cause{
 	explain: func(a *analysis, f *Finding) {
 		empty := words.Duration(a.EmptySince(0))
 		if deletion := a.Recreation; deletion != nil && f.Drops.Mostly(func(d *Drop) bool { return d.End >= deletion.At }) {
-			f.Variant = Deleted
+			f.Variant = Recreated
 			f.addf("The Service had no ready endpoint for %s, as %s was deleted.", empty, deletion.Deleted.Object)
 			return
 		}

@@ -7,11 +7,8 @@ import (
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
-// The variants of a stale route.
-const (
-	ProxyKeptAddresses Variant = "proxy-kept-addresses"
-	EarlierRollout     Variant = "earlier-rollout"
-)
+// The variants in which the origin of the stale route is known.
+const ProxyKeptAddresses, EarlierRollout Variant = "proxy-kept-addresses", "earlier-rollout"
 
 // staleRoute: a stale NAT entry or load balancer target sent traffic to a pod that had long gone.
 var staleRoute = cause{

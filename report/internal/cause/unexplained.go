@@ -2,6 +2,9 @@ package cause
 
 import "github.com/rollprobe/rollprobe/report/internal/path"
 
+// Deleted marks drops that came after someone deleted the workload or its Service.
+const Deleted Variant = "deleted"
+
 // unexplained: no evidence fits.
 var unexplained = cause{
 	name: "unexplained",
@@ -17,7 +20,6 @@ var unexplained = cause{
 
 var noMatch = []match{{cause: &unexplained}}
 
-// followsDeletion reports whether d ended after someone had deleted the workload or its Service.
 func (a *analysis) followsDeletion(d *path.Drop) bool {
 	return a.Deletion != nil && d.End >= a.Deletion.At
 }

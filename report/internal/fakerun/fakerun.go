@@ -1,4 +1,4 @@
-// Package fakerun writes made-up recordings, for the tests of the output formats.
+// Package fakerun writes made-up recordings for tests.
 package fakerun
 
 import (
@@ -12,7 +12,7 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// Hostile would be markup, a link or a terminal command in any format that did not keep it as text.
+// Hostile is text that would become markup, a link or a terminal command in any format that failed to escape it.
 const Hostile = "</script></pre><img src=data:, onerror=document.title='pwned'>]]><b>&amp;</b> \x1b[31m\x1b]0;x\a\u009b2J\u202e\r\n" +
 	"# **bold** _it_ ~~gone~~ `code` ``` [link](x) ![image](y) | cell | http://127.0.0.1/ www.example.invalid a@example.invalid \\"
 
@@ -31,7 +31,7 @@ type Run struct {
 	Text string
 	// Race drops the requests that follow each deletion. Half of them name their pod.
 	Race bool
-	// Blind cuts the watch around the last deletion.
+	// Blind disconnects the watch around the last deletion.
 	Blind bool
 	// Noise is the share of requests, from the trigger on, that fail for no reason.
 	Noise float64

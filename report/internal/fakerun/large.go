@@ -9,7 +9,7 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// Spread is how a Large run's drops lie in time.
+// Spread is how a Large run's drops are distributed in time.
 type Spread string
 
 // With Even and Bursts, a tenth of the requests are dropped.
@@ -26,11 +26,11 @@ const (
 	largeLength  = 500 * time.Second
 	largeTrigger = 20 * time.Second
 	largeTimeout = 2 * time.Second
-	// Pods are replaced a quarter at a time, as a Deployment does by default, so many are suspects at once.
+	// Pods are replaced a quarter at a time, as a Deployment does by default, so a drop has many candidate pods.
 	waves     = 4
 	waveEvery = 110 * time.Second
 	waveTakes = 5 * time.Second
-	// The moments of an old pod, from its deletion.
+	// These count from an old pod's deletion.
 	closesAfter = 40 * time.Millisecond
 	exitsAfter  = 10 * time.Second
 	routedFor   = 62500 * time.Millisecond
@@ -68,7 +68,7 @@ func (l Large) deletion(i int) time.Duration {
 	return largeTrigger + 5*time.Second + time.Duration(wave)*waveEvery + waveTakes*time.Duration(place)/time.Duration(l.Pods)
 }
 
-// address counts the old pods first, and then the new.
+// address returns the IP of pod i. The old pods are numbered first, and then the new.
 func address(i int) string { return fmt.Sprintf("10.244.%d.%d", i/250, i%250+2) }
 
 func (l Large) writeRollout(w *recording.Writer) {
@@ -156,11 +156,11 @@ func (l Large) writeRequests(w *recording.Writer) {
 	}
 }
 
-// route picks the pod of a request, and decides its fate.
+// route picks the pod of a request, and decides whether the request fails.
 func (l Large) route(r *recording.Request, random *rand.Rand) (pod int) {
 	pod = random.IntN(l.Pods)
 	since := r.Start - l.deletion(pod) - closesAfter
-	// A wave's dead pods are a fifth of all that are routed to.
+	// A wave's dead pods should get a fifth of the requests, and are a quarter of the picks, so 4 in 5 of those fail.
 	if l.Drops == Bursts && since > 0 && since < routedFor && random.IntN(5) > 0 {
 		if since < exitsAfter {
 			fail(r, recording.Refused)

@@ -1,5 +1,5 @@
-// Package page lays out text for a terminal of 100 columns. Whatever it is given stays text:
-// no escape sequence gets through but its own colours.
+// Package page lays out text for a terminal of 100 columns. It escapes all text, so that the only
+// escape sequences in its output are its own colours.
 package page
 
 import (
@@ -18,10 +18,8 @@ import (
 // Width is the most columns that a line takes.
 const Width = 100
 
-// Style is a colour or weight.
 type Style string
 
-// The styles.
 const (
 	Normal Style = ""
 	Bold   Style = "1"
@@ -31,14 +29,18 @@ const (
 	Yellow Style = "1;33"
 )
 
-// Page collects lines.
 type Page struct {
 	Color bool
 	text  bytes.Buffer
 }
 
-// WriteTo writes the page out.
-func (p *Page) WriteTo(w io.Writer) (int64, error) { return p.text.WriteTo(w) }
+func (p *Page) Flush(w io.Writer) error {
+	_, err := p.text.WriteTo(w)
+	return err
+}
+
+// Code adds lines that are neither wrapped nor shortened.
+func (p *Page) Code(text string) { p.text.WriteString(words.PlainLines(text)) }
 
 func (p *Page) paint(style Style, text string) string {
 	if !p.Color || style == Normal || strings.TrimSpace(text) == "" {
@@ -47,10 +49,8 @@ func (p *Page) paint(style Style, text string) string {
 	return "\x1b[" + string(style) + "m" + text + "\x1b[0m"
 }
 
-// Blank adds an empty line.
 func (p *Page) Blank() { p.text.WriteByte('\n') }
 
-// Heading starts a section.
 func (p *Page) Heading(text string) {
 	p.Blank()
 	p.Line(Bold, text)
@@ -92,7 +92,7 @@ func wrap(text string, width int) []string {
 	return lines
 }
 
-// Fit shortens text to a width by cutting its end. Escapes are spelt out first, as that widens them.
+// Fit shortens text to a width by cutting its end. Control characters are escaped first, as that widens them.
 func Fit(text string, width int) string {
 	return displaywidth.TruncateString(words.Plain(text), width, "…")
 }
@@ -126,7 +126,7 @@ func (p *Page) Table(align string, rows [][]string) {
 		tablewriter.WithPadding(tw.Padding{Right: "  ", Overwrite: true}), tablewriter.WithAlignment(alignment),
 		tablewriter.WithRowAutoWrap(tw.WrapNone), tablewriter.WithTrimSpace(tw.Off), tablewriter.WithEastAsian(tw.Off))
 	for _, row := range wrapLastColumn(rows) {
-		_ = table.Append(row) // strings and a buffer give it no way to fail
+		_ = table.Append(row) // it cannot fail with strings and a buffer
 	}
 	_ = table.Render()
 	p.Blank()

@@ -40,10 +40,7 @@ func (p *Path) classifyErrors() {
 	classes := map[string]*ErrorClass{}
 	for i := range p.Drops {
 		d := &p.Drops[i]
-		if d.Class = classes[d.Error]; d.Class == nil {
-			d.Class = &ErrorClass{}
-			classes[d.Error] = d.Class
-		}
+		d.Class = stats.Entry(classes, d.Error)
 		if d.Class.starts = append(d.Class.starts, d.Start); p.PredatesTrigger(d) {
 			d.Class.Before++
 		}

@@ -40,8 +40,7 @@ type Path struct {
 	// StaleRate is the estimated share of new connections that meet stale NAT entries, or 0.
 	StaleRate float64
 	// FirstRace is when a pod first stopped and still got connections, which can leave such entries.
-	FirstRace time.Duration
-	// AnyLasting is set when any ErrorClass is Lasting.
+	FirstRace  time.Duration
 	AnyLasting bool
 
 	// goodBefore[i] counts the good load-balanced requests sent between drops i-1 and i.
@@ -99,7 +98,6 @@ func (p *Path) findOutages() {
 // RoutesToUnreadyPods reports whether the Service has publishNotReadyAddresses.
 func (p *Path) RoutesToUnreadyPods() bool { return p.Workload != nil && p.Workload.PublishesNotReady }
 
-// dropsFrom returns the drops sent at t or later.
 func (p *Path) dropsFrom(t time.Duration) []Drop { return p.Drops[p.DropsBefore(t):] }
 
 // Protocol is what the load speaks to the first hop.

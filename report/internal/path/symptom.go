@@ -99,7 +99,6 @@ func (d *Drop) MetSilence() bool { return d.Is(Silence) && !d.Is(Refusal) }
 // HTTPStatus is d's status, or the one that its error is equivalent to.
 func (d *Drop) HTTPStatus() int { return cmp.Or(httpEquivalents[d.Error], d.Status) }
 
-// HasStatus reports whether HTTPStatus is one of statuses.
 func (d *Drop) HasStatus(statuses ...int) bool { return slices.Contains(statuses, d.HTTPStatus()) }
 
 // Attempt is when d's connection attempt may have arrived at the pod's port.

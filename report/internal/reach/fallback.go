@@ -4,25 +4,26 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/rollprobe/rollprobe/report/internal/stats"
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
 const (
-	// fewestUsual is how many answers of a target it takes, before the rollout and after it, to know what is usual.
-	fewestUsual = 20
-	// sizeSteps is how far from every usual size an odd one is: two steps of 5%.
+	// minUsual is how many answers of a target it takes, before the rollout and after it, to know what is usual.
+	minUsual = 20
+	// sizeSteps is how many steps of 5% a size may be from a usual one, and still be usual.
 	sizeSteps = 2
-	// byChance is the highest probability with which a form that is merely rare would show during the rollout alone.
+	// byChance is the p-value below which answers that came only during the rollout are not taken for merely rare ones.
 	byChance = 0.001
 )
 
-// oddAnswers are good answers of the rollout that were like neither the old pods' before it nor the new pods' after it.
-// A proxy that serves a fallback page for a failed request gives those.
+// oddAnswers are good answers during the rollout that were unlike both the old pods' before it and the new pods' after it,
+// as when a proxy serves a fallback page for a failed request.
 type oddAnswers struct {
 	count      int
 	difference string
-	// foreign is set when no pod can be taken to have given them.
+	// foreign is set when they are too different to have come from a pod.
 	foreign bool
 }
 
@@ -31,23 +32,22 @@ func (o oddAnswers) String() string {
 		words.Count(o.count, "good answer"), o.difference)
 }
 
-// targetAnswers are the answers to one target.
 type targetAnswers struct {
 	all timeline.FormCount
 	// unnamed counts those with no pod header, and byHeaders all by Form.OtherHeaders.
 	unnamed   timeline.FormCount
-	byHeaders map[bool]timeline.FormCount
+	byHeaders map[bool]*timeline.FormCount
 	// statuses and sizes are the usual ones.
 	statuses, sizes map[int]bool
 }
 
-// ofRollout reports whether a kind of answer came with the rollout and went with it. Stale routes may leave a few afterwards.
-func (t *targetAnswers) ofRollout(kind timeline.FormCount) bool {
+// onlyInRollout reports whether a kind of answer began and ended with the rollout. Stale routes may cause a few afterwards.
+func (t *targetAnswers) onlyInRollout(kind timeline.FormCount) bool {
 	return kind.Before == 0 && 2*kind.After*t.all.During < kind.During*t.all.After
 }
 
 func (t *targetAnswers) hasOddHeaders(form timeline.Form) bool {
-	return t.ofRollout(t.byHeaders[form.OtherHeaders])
+	return t.onlyInRollout(*t.byHeaders[form.OtherHeaders])
 }
 
 func (t *targetAnswers) hasOddContent(form timeline.Form) bool {
@@ -64,15 +64,13 @@ func splitByTarget(forms map[timeline.Form]*timeline.FormCount) map[int]*targetA
 	for form, count := range forms {
 		t := targets[form.Target]
 		if t == nil {
-			t = &targetAnswers{byHeaders: map[bool]timeline.FormCount{}, statuses: map[int]bool{}, sizes: map[int]bool{}}
+			t = &targetAnswers{byHeaders: map[bool]*timeline.FormCount{}, statuses: map[int]bool{}, sizes: map[int]bool{}}
 			targets[form.Target] = t
 		}
 		if t.all.Add(*count); !form.Named {
 			t.unnamed.Add(*count)
 		}
-		alike := t.byHeaders[form.OtherHeaders]
-		alike.Add(*count)
-		t.byHeaders[form.OtherHeaders] = alike
+		stats.Entry(t.byHeaders, form.OtherHeaders).Add(*count)
 	}
 	for form, count := range forms {
 		if t := targets[form.Target]; count.Before+count.After > 0 && !t.hasOddHeaders(form) {
@@ -91,12 +89,12 @@ func findOddAnswers(run *timeline.Run) oddAnswers {
 	targets := splitByTarget(run.Forms)
 	for form, count := range run.Forms {
 		t := targets[form.Target]
-		if t.all.Before < fewestUsual || t.all.After < fewestUsual {
+		if t.all.Before < minUsual || t.all.After < minUsual {
 			continue
 		}
 		switch all.Add(*count); {
 		case form.Named:
-		case t.ofRollout(t.unnamed):
+		case t.onlyInRollout(t.unnamed):
 			unnamed.Add(*count)
 		case t.hasOddContent(form) && t.hasOddHeaders(form):
 			otherServer.Add(*count)
@@ -104,7 +102,7 @@ func findOddAnswers(run *timeline.Run) oddAnswers {
 			otherContent.Add(*count)
 		}
 	}
-	// What the old pods never answered says something of the new ones only if they are alike.
+	// The old pods' answers show what is usual for the new ones only after a restart, when both run the same code.
 	if run.Workload.Trigger != "restart" {
 		all.Before = 0
 	}

@@ -11,36 +11,36 @@ import (
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/rollprobe/rollprobe/probe/recording"
+	"github.com/rollprobe/rollprobe/report/internal/stats"
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
-// The states of reach.
 const (
 	Shown   = "shown"
 	Assumed = "assumed"
 	Refuted = "refuted"
 )
 
-// fewestAnswers keeps one mistimed answer from deciding anything.
+// fewestAnswers is how many answers it takes to refute reach, so that one with a wrong time decides nothing.
 const fewestAnswers = 3
 
-// Judge gives the state, and the evidence in words. What speaks against reach comes first: an answer
-// can name a pod and come from a cache, and load that reached the pods at rest can miss them later.
+// Judge returns the state, and the evidence in words. Evidence against reach outweighs evidence for it: a cached
+// answer can name a pod, and load that reached the pods before the rollout can miss them later.
 func Judge(run *timeline.Run) (state, evidence string) {
 	odd := findOddAnswers(run)
 	switch {
 	case run.End.Abort == recording.LoadMissedPods:
 		return Refuted, describeMiss(run)
-	case run.Podless >= fewestAnswers:
+	case run.WithNoPod >= fewestAnswers:
 		return Refuted, fmt.Sprintf("%s came while service/%s was empty and no pod was serving, so something else gave them. %s",
-			words.Count(run.Podless, "good answer"), run.Workload.Service, cmp.Or(redirectAdvice(run), fallbackAdvice))
+			words.Count(run.WithNoPod, "good answer"), run.Workload.Service, cmp.Or(redirectAdvice(run), fallbackAdvice))
 	case odd.foreign:
 		return Refuted, odd.String() + " " + fallbackAdvice
 	case odd.count > 0:
 		return Assumed, odd.String() + " If they are a proxy's fallback page, they hide drops: --expect-body would count them."
 	}
-	if evidence := findProof(run); evidence != "" {
+	if evidence := describeProof(run); evidence != "" {
 		return Shown, evidence
 	}
 	return Assumed, describeDoubt(run)
@@ -49,7 +49,7 @@ func Judge(run *timeline.Run) (state, evidence string) {
 const fallbackAdvice = "If that is a proxy's fallback page or cache, pass --expect-body with text that only the application sends, " +
 	"or a --path that is not cached. Otherwise check --url and --service."
 
-func findProof(run *timeline.Run) string {
+func describeProof(run *timeline.Run) string {
 	routed := slices.ContainsFunc(run.Pods, func(pod *timeline.Pod) bool { return len(pod.Routed) > 0 })
 	switch {
 	case run.Total.Sent == run.Total.Dropped:
@@ -59,15 +59,15 @@ func findProof(run *timeline.Run) string {
 	case run.ByName > 0:
 		return words.Count(run.ByName, "good answer") + " named its pods in the pod header."
 	case roseWithLoad(run.Counters):
-		return fmt.Sprintf("Its pods received %.0f TCP segments a second under load, and %.0f at rest.", mean(run.Counters.Load), mean(run.Counters.Rest))
+		return fmt.Sprintf("Its pods received %.0f TCP segments a second under load, and %.0f at rest.", stats.Mean(run.Counters.Load), stats.Mean(run.Counters.Rest))
 	case run.Load.Route == recording.Direct && routed && (run.Foreign == 0 || len(run.Load.Limits) == 0):
 		return "Load went to " + cmp.Or(run.Load.Via, "its Service") + ", whose endpoints are its pods."
 	}
 	return ""
 }
 
-// roseWithLoad wants a tenth of a segment for each answer, where one request alone is 1 to 6, so that a share of the
-// load is enough. On busy pods the rise must also be a quarter of the rest, which other traffic seldom does by chance.
+// roseWithLoad requires a tenth of a TCP segment for each answer. One request takes 1 to 6, so a share of the load is enough.
+// On busy pods the rise must also be a quarter of the rate without load, which other traffic seldom adds by chance.
 func roseWithLoad(c *recording.Counters) bool {
 	if c == nil || len(c.Load) < 2 || len(c.Rest) < 2 || c.Answers == 0 {
 		return false
@@ -76,17 +76,10 @@ func roseWithLoad(c *recording.Counters) bool {
 	return low-c.RestHigh() >= max(c.Answers/10, c.RestHigh()/4, 1)
 }
 
-func mean(rates []float64) (mean float64) {
-	for _, rate := range rates {
-		mean += rate / float64(len(rates))
-	}
-	return mean
-}
-
 func describeMiss(run *timeline.Run) string {
 	c := cmp.Or(run.Counters, &recording.Counters{})
 	return fmt.Sprintf("While %.0f good answers came a second, its pods received %.0f TCP segments a second, and %.0f at rest. %s",
-		c.Answers, mean(c.Load), mean(c.Rest), cmp.Or(redirectAdvice(run),
+		c.Answers, stats.Mean(c.Load), stats.Mean(c.Rest), cmp.Or(redirectAdvice(run),
 			"Something else answers, such as another server, a static page or a cache: check --url, --service, --host and --path. "+
 				"If the pods are to get traffic only later, pass --witness off."))
 }
@@ -105,7 +98,7 @@ func describeDoubt(run *timeline.Run) string {
 		why = fmt.Sprintf("The counters of only %d of %d pods were read (%s).", c.Read, c.Pods, c.Problem)
 	default:
 		why = fmt.Sprintf("The pods received %.0f TCP segments a second at rest and %.0f under load, which settles nothing: raise --rate.",
-			mean(c.Rest), mean(c.Load))
+			stats.Mean(c.Rest), stats.Mean(c.Load))
 	}
 	return why + " " + cmp.Or(redirectAdvice(run), "If the application names its pod in a header, --pod-header would show it.")
 }

@@ -5,12 +5,12 @@ import (
 	"slices"
 )
 
-// Mean is that of values, of which there is at least one.
+// Mean is the arithmetic mean, or 0 for no values.
 func Mean(values []float64) (sum float64) {
 	for _, value := range values {
 		sum += value
 	}
-	return sum / float64(len(values))
+	return sum / float64(max(1, len(values)))
 }
 
 // SmallestP is the least that RankTest can return for samples of these sizes.
@@ -27,7 +27,7 @@ func SmallestP(before, after int) float64 {
 func RankTest(before, after []float64) float64 {
 	const exactUpTo = 60
 	all := slices.Sorted(slices.Values(slices.Concat(before, after)))
-	// Ranks are doubled, so that the shared rank of a tie is whole.
+	// Ranks are doubled, so that the average rank of tied values is a whole number.
 	rank := func(value float64) int {
 		first, _ := slices.BinarySearch(all, value)
 		next, _ := slices.BinarySearch(all, math.Nextafter(value, math.Inf(1)))
@@ -53,7 +53,7 @@ func RankTest(before, after []float64) float64 {
 	ways[0][0] = 1
 	for _, r := range ranks {
 		for k := len(after); k > 0; k-- {
-			for sum := r; sum < len(ways[k]); sum++ {
+			for sum := r; sum <= min(k*r, len(ways[k])-1); sum++ { // the ranks so far are r at most
 				ways[k][sum] += ways[k-1][sum-r]
 			}
 		}

@@ -1,4 +1,4 @@
-// Package stats holds the little statistics that reports need.
+// Package stats has the counting and the statistical tests that reports need.
 package stats
 
 import (
@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// subBuckets to each power of two keep a quantile within 1%.
+// With 2^subBucketBits buckets for each power of two, a quantile is within 1%.
 const subBucketBits = 6
 
 // Histogram counts durations. Unlike a t-digest, it gives the same answer in any order of arrival.
@@ -25,8 +25,8 @@ func (h *Histogram) Add(d time.Duration) {
 	micros := uint64(d.Microseconds())
 	shift := max(0, bits.Len64(micros)-subBucketBits-1)
 	index := shift<<subBucketBits + int(micros>>shift)
-	if index >= len(h.counts) {
-		h.counts = append(h.counts, make([]int, index+1-len(h.counts))...)
+	for index >= len(h.counts) {
+		h.counts = append(h.counts, 0)
 	}
 	h.counts[index]++
 	h.Count++
@@ -44,11 +44,21 @@ func (h *Histogram) Quantile(q float64) time.Duration {
 	return 0
 }
 
-// Exceeds reports whether count is too many to be chance, where independent events average expected.
-// It errs about once in a thousand times at most, by the Chernoff bound.
+// Exceeds reports whether count is too high to be chance, for independent events that average expected.
+// By the Chernoff bound, it is wrongly true at most about once in a thousand times.
 func Exceeds(count int, expected float64) bool {
 	n := float64(count)
 	return n > expected && n*math.Log(n/expected)-(n-expected) > math.Log(1000)
+}
+
+// Entry returns the value for a key, and adds a zero value if there is none.
+func Entry[K comparable, V any](entries map[K]*V, key K) *V {
+	entry := entries[key]
+	if entry == nil {
+		entry = new(V)
+		entries[key] = entry
+	}
+	return entry
 }
 
 // ByCount orders the keys of counts with the largest first.
@@ -56,4 +66,18 @@ func ByCount(counts map[string]int) []string {
 	return slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
 		return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b))
 	})
+}
+
+// Each gives the durations that were counted, each within 1%, from the shortest on.
+func (h *Histogram) Each(yield func(d time.Duration, count int)) {
+	for index, count := range h.counts {
+		if count > 0 {
+			yield(h.middle(index), count)
+		}
+	}
+}
+
+func (h *Histogram) middle(index int) time.Duration {
+	shift := max(0, index>>subBucketBits-1)
+	return min(h.Max, time.Duration((index-shift<<subBucketBits)<<shift+1<<shift/2)*time.Microsecond)
 }

@@ -31,7 +31,7 @@ func TestQuantilesAreWithinOnePercent(t *testing.T) {
 	}
 }
 
-// wins counts pairs, and not ranks, so as to share nothing with RankTest.
+// wins counts pairs instead of ranks, so that it is independent of how RankTest works.
 func wins(before, after []float64) (count float64) {
 	for _, b := range before {
 		for _, a := range after {

@@ -11,7 +11,7 @@ import (
 // PortState is a set of states that a port may have been in.
 type PortState uint8
 
-// The states of a port. A silent one has no network behind it any more, or not yet.
+// The states of a port. Silent means that nothing answers, as the pod's network is not yet set up or already removed.
 const (
 	Open PortState = 1 << iota
 	Refusing
@@ -19,7 +19,7 @@ const (
 	AnyState = Open | Refusing | Silent
 )
 
-// Check is one direct connection to a pod, and when its outcome was decided.
+// Check is one direct connection or request to a pod. Its Span lasts until the outcome was decided.
 type Check struct {
 	Span
 	Error string
@@ -75,7 +75,7 @@ func (p *Pod) Port(port int, during Span) PortState {
 		states |= Silent
 	}
 	if states&Open != 0 && states&Silent != 0 {
-		states |= Refusing // it passes through that between the two
+		states |= Refusing // a port refuses between being open and being silent
 	}
 	return states
 }
@@ -102,7 +102,7 @@ func (p *Pod) findAccepting() {
 	}
 }
 
-// findStop times the stop from the last check that got through, as one lost packet is no stop.
+// findStop dates the stop from the last successful check, as an earlier failure may be only a lost packet.
 func (p *Pod) findStop() {
 	p.Stopped = Span{p.Deleted.From, p.Exited.To}
 	if !p.Checked {
@@ -128,7 +128,7 @@ func (p *Pod) findStop() {
 	p.Stopped.From = min(p.Stopped.From, p.Stopped.To)
 }
 
-// AnswersAround returns the direct requests made during a span, and the nearest on each side within reach.
+// AnswersAround returns the direct requests made during a span, and the nearest one on each side if it is close.
 func (p *Pod) AnswersAround(during Span) []Check {
 	const reach = 400 * time.Millisecond
 	from := sort.Search(len(p.Answers), func(i int) bool { return p.Answers[i].From >= during.From })

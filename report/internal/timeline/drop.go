@@ -9,7 +9,7 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// Drop is a dropped request, in a third of a recording.Request's memory. Fields mean what they do there.
+// Drop is a dropped request. It has the fields of a recording.Request, in a third of the memory.
 type Drop struct {
 	Seq                            uint64
 	Due, Start, End, ConnectionAge time.Duration
@@ -19,7 +19,6 @@ type Drop struct {
 // Span is from the sending of the request to its end.
 func (d *Drop) Span() Span { return Span{d.Start, d.End} }
 
-// Took is the length of Span.
 func (d *Drop) Took() time.Duration { return d.End - d.Start }
 
 // OnHeldWebSocket reports whether d is the end of a WebSocket that the load was keeping open.

@@ -8,32 +8,28 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// place is a request's rank by due time. Its index in the recording settles a tie.
-type place struct {
+// rank orders requests by due time. The index in the recording breaks a tie.
+type rank struct {
 	due   time.Duration
 	seq   uint64
 	index int
 }
 
-func (p place) compare(other place) int {
+func (p rank) compare(other rank) int {
 	if p.due != other.due {
 		return cmp.Compare(p.due, other.due)
 	}
 	return cmp.Or(cmp.Compare(p.seq, other.seq), cmp.Compare(p.index, other.index))
 }
 
-var lastPlace = place{due: Never}
+var lastRank = rank{due: Never}
 
-// EachSent yields the requests that were sent, in the order in which they were due, holding about room at most.
-// A recording is nearly in that order, so two passes do. It takes more where requests are over room out of place.
-func EachSent(rec *recording.Recording, room int, yield func(*recording.Request)) error {
-	s := sorter{rec: rec, room: room, block: max(1, room/32), yield: yield, done: place{due: -1}}
-	for s.ceiling != lastPlace {
-		floors, err := s.findFloors()
-		if err == nil {
-			err = s.pass(floors)
-		}
-		if err != nil {
+// EachSent yields the sent requests in the order in which they were due, and buffers about limit of them at most.
+// A recording is nearly in that order, so it is read twice, or more often if requests are further than limit out of order.
+func EachSent(rec *recording.Recording, limit int, yield func(*recording.Request)) error {
+	s := sorter{rec: rec, limit: limit, block: max(1, limit/32), yield: yield, done: rank{due: -1}}
+	for s.cutoff != lastRank {
+		if err := s.pass(); err != nil {
 			return err
 		}
 	}
@@ -41,85 +37,88 @@ func EachSent(rec *recording.Recording, room int, yield func(*recording.Request)
 }
 
 type sorter struct {
-	rec         *recording.Recording
-	room, block int
-	yield       func(*recording.Request)
-	// done is the last place yielded. Those from ceiling on are left to the next pass.
-	done, ceiling place
-	held          []placed
+	rec          *recording.Recording
+	limit, block int
+	yield        func(*recording.Request)
+	// done is the last rank that was yielded. Ranks from cutoff on are left for the next pass.
+	done, cutoff rank
+	buffer       []ranked
 }
 
-type placed struct {
-	place
+type ranked struct {
+	rank
 	request *recording.Request
 }
 
-// eachLeft visits the requests still to be yielded.
-func (s *sorter) eachLeft(visit func(place, recording.Request)) error {
+func (s *sorter) eachRemaining(visit func(rank, recording.Request)) error {
 	index := 0
 	return s.rec.EachRequest(func(r recording.Request) {
-		if at := (place{r.Due, r.Seq, index}); !r.Unsent && at.compare(s.done) > 0 {
+		if at := (rank{r.Due, r.Seq, index}); !r.Unsent && at.compare(s.done) > 0 {
 			visit(at, r)
 		}
 		index++
 	})
 }
 
-// findFloors gives, for each block of the recording, the earliest due time left in it or after it.
-func (s *sorter) findFloors() (floors []time.Duration, err error) {
-	err = s.eachLeft(func(at place, _ recording.Request) {
-		for len(floors) <= at.index/s.block {
-			floors = append(floors, Never)
+// earliestByBlock returns, for each block of the recording, the earliest remaining due time in it or in any later block.
+func (s *sorter) earliestByBlock() (earliest []time.Duration, err error) {
+	err = s.eachRemaining(func(at rank, _ recording.Request) {
+		for len(earliest) <= at.index/s.block {
+			earliest = append(earliest, Never)
 		}
-		floors[len(floors)-1] = min(floors[len(floors)-1], at.due)
+		earliest[len(earliest)-1] = min(earliest[len(earliest)-1], at.due)
 	})
-	for i := len(floors) - 2; i >= 0; i-- {
-		floors[i] = min(floors[i], floors[i+1])
+	for i := len(earliest) - 2; i >= 0; i-- {
+		earliest[i] = min(earliest[i], earliest[i+1])
 	}
-	return floors, err
+	return earliest, err
 }
 
-func (s *sorter) pass(floors []time.Duration) error {
-	s.ceiling = lastPlace
+func (s *sorter) pass() error {
+	earliest, err := s.earliestByBlock()
+	if err != nil {
+		return err
+	}
+	s.cutoff = lastRank
 	block := 0
-	err := s.eachLeft(func(at place, r recording.Request) {
-		if next := at.index / s.block; next > block && next < len(floors) {
+	err = s.eachRemaining(func(at rank, r recording.Request) {
+		if next := at.index / s.block; next > block && next < len(earliest) {
 			block = next
-			s.release(floors[block])
+			s.flush(earliest[block])
 		}
-		if at.compare(s.ceiling) >= 0 {
+		if at.compare(s.cutoff) >= 0 {
 			return
 		}
-		if s.held = append(s.held, placed{at, new(r)}); len(s.held) > s.room {
-			sortByPlace(s.held)
-			keep := s.room - s.room/4
-			s.ceiling = s.held[keep].place
-			s.held = slices.Delete(s.held, keep, len(s.held))
+		if s.buffer = append(s.buffer, ranked{at, new(r)}); len(s.buffer) > s.limit {
+			sortByRank(s.buffer)
+			keep := s.limit - s.limit/4
+			s.cutoff = s.buffer[keep].rank
+			s.buffer = slices.Delete(s.buffer, keep, len(s.buffer))
 		}
 	})
 	if err == nil {
-		s.release(Never)
+		s.flush(Never)
 	}
 	return err
 }
 
-// release yields the held requests that were due before a time.
-func (s *sorter) release(before time.Duration) {
+// flush yields the buffered requests that were due before a time.
+func (s *sorter) flush(before time.Duration) {
 	ready := 0
-	for i := range s.held {
-		if s.held[i].due < before {
-			s.held[i], s.held[ready] = s.held[ready], s.held[i]
+	for i := range s.buffer {
+		if s.buffer[i].due < before {
+			s.buffer[i], s.buffer[ready] = s.buffer[ready], s.buffer[i]
 			ready++
 		}
 	}
-	sortByPlace(s.held[:ready])
-	for _, p := range s.held[:ready] {
-		s.done = p.place
+	sortByRank(s.buffer[:ready])
+	for _, p := range s.buffer[:ready] {
+		s.done = p.rank
 		s.yield(p.request)
 	}
-	s.held = slices.Delete(s.held, 0, ready)
+	s.buffer = slices.Delete(s.buffer, 0, ready)
 }
 
-func sortByPlace(held []placed) {
-	slices.SortFunc(held, func(a, b placed) int { return a.compare(b.place) })
+func sortByRank(buffer []ranked) {
+	slices.SortFunc(buffer, func(a, b ranked) int { return a.compare(b.rank) })
 }

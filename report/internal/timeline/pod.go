@@ -19,7 +19,6 @@ const (
 	Exited    = "exited"
 )
 
-// PodPhases lists them.
 var PodPhases = []string{Starting, JustReady, Serving, PreStop, Shutdown, Exited}
 
 const (
@@ -30,7 +29,7 @@ const (
 	ExitDelay = 2500 * time.Millisecond
 )
 
-// Pod is the life of one pod. A Span here is one moment, from its earliest to its latest possible time.
+// Pod is the history of one pod. Except in Routed, a Span is one event, from its earliest to its latest possible time.
 type Pod struct {
 	UID, Name, Revision, Node string
 	Spec                      recording.PodSpec
@@ -58,11 +57,11 @@ type Pod struct {
 	Crashes    []Crash
 	// Killed is set when a container was still running as the grace period ran out.
 	Killed bool
-	// Checked is set when direct connections reached it, so that their failures mean something.
+	// Checked is set when direct connections could reach it, so that a failed one shows the state of its port.
 	Checked bool
 
 	connects map[int][]Check
-	// served is connects[Spec.Port], which is looked up for each drop and suspect.
+	// served caches connects[Spec.Port], which is needed for each pair of a drop and a pod.
 	served   []Check
 	Answers  []Check
 	liveness []time.Duration
@@ -78,7 +77,7 @@ type Pod struct {
 // Crash is a container that ended while its pod was not being deleted.
 type Crash struct {
 	Container string
-	// When starts where the trouble may have, and ends where the exit was seen.
+	// When is from the earliest that the container may have failed until its exit was seen.
 	When     Span
 	Exit     recording.Exit
 	Liveness bool
@@ -109,9 +108,8 @@ func (r *Run) podFor(fact recording.Fact) *Pod {
 	if pod == nil {
 		pod = &Pod{
 			UID: fact.Pod.UID, Name: fact.Pod.Name, Created: fact.At, New: !fact.Initial && fact.At >= r.Trigger,
-			Accepting: never, Deleted: never, Signalled: never, SignalAt: Never, Stopped: never, Exited: never, Gone: Never,
-			firstReady: Never,
-			Exits:      map[string]recording.Exit{}, connects: map[int][]Check{}, last: *fact.Pod,
+			FirstRouted: never, Accepting: never, Deleted: never, Signalled: never, SignalAt: Never, Stopped: never, Exited: never, Gone: Never,
+			firstReady: Never, Exits: map[string]recording.Exit{}, connects: map[int][]Check{}, last: *fact.Pod,
 		}
 		r.Pods, r.byUID[pod.UID] = append(r.Pods, pod), pod
 		r.byName[pod.Name] = append(r.byName[pod.Name], pod)
@@ -168,22 +166,21 @@ func (p *Pod) noticeCrash(now recording.ContainerState, when Span) {
 	}
 }
 
-// conclude works out the moments that no fact marks.
+// inferMoments works out the times that no fact records.
 func (p *Pod) inferMoments(r *Run) {
 	p.Old = !p.New && p.Deleted.To >= r.Trigger
 	r.EarlierStops = r.EarlierStops || p.Deleted.Happened() && p.Deleted.To < r.Trigger
-	p.FirstRouted = never
 	if len(p.Routed) > 0 {
 		p.FirstRouted = r.seenAt(p.Routed[0].From)
 	}
-	// An exporter's connections can be older than its recording, and so can the route to such a pod.
+	// An exporter's connections may be older than its recording, so the pod counts as having always been routed to.
 	if p.routedAtStart {
 		p.FirstRouted.From = -Never
 	}
 	p.served = p.connects[p.Spec.Port]
 	p.findAccepting()
 	for i := range p.Crashes {
-		p.blameLiveness(&p.Crashes[i])
+		p.matchLivenessFailure(&p.Crashes[i])
 	}
 	if !p.Deleted.Happened() {
 		return
@@ -197,7 +194,7 @@ func (p *Pod) inferMoments(r *Run) {
 	if !p.SignalKnown() {
 		p.SignalAt = max(p.SignalAt, min(p.Stopped.To, p.Signalled.To))
 	}
-	// Checks that are far apart, or absent, leave the spec as the better witness.
+	// Where checks are missing or far apart, the spec gives the better estimate of the stop.
 	if !p.Checked || p.Stopped.From < p.Signalled.From && p.Signalled.From < p.Stopped.To {
 		p.Stopped.From = min(p.Signalled.From, p.Stopped.To)
 	}
@@ -205,7 +202,7 @@ func (p *Pod) inferMoments(r *Run) {
 	p.Killed = p.outlivedGrace()
 }
 
-func (p *Pod) blameLiveness(crash *Crash) {
+func (p *Pod) matchLivenessFailure(crash *Crash) {
 	for _, container := range p.Spec.Containers {
 		probe := container.Liveness
 		if container.Name != crash.Container || probe == nil {
@@ -267,7 +264,7 @@ func (p *Pod) outlivedGrace() bool {
 	return ranOut && len(p.Exits) == 0 && p.Exited.From >= p.Deleted.To+p.Grace-ExitDelay && p.Grace > 2*ExitDelay
 }
 
-// Life divides the pod's life into its phases. Some may be empty, and the last ones may start Never.
+// Life divides the pod's life into its phases. Some may be empty, and those that it did not reach start at Never.
 func (p *Pod) Life() []Phase {
 	starts, life := p.phaseStarts(), make([]Phase, len(PodPhases))
 	for i, name := range PodPhases {
@@ -276,7 +273,7 @@ func (p *Pod) Life() []Phase {
 	return life
 }
 
-// phaseStarts follows PodPhases, and ends with Never.
+// phaseStarts returns the start of each of PodPhases, and then Never.
 func (p *Pod) phaseStarts() [7]time.Duration {
 	routed, serving := p.FirstRouted.To, p.FirstRouted.To
 	if p.New {
@@ -292,7 +289,6 @@ func (p *Pod) phaseStarts() [7]time.Duration {
 	return starts
 }
 
-// PhaseAt names the pod's phase at t.
 func (p *Pod) PhaseAt(t time.Duration) string {
 	starts := p.phaseStarts()
 	for i, name := range PodPhases {
@@ -301,26 +297,4 @@ func (p *Pod) PhaseAt(t time.Duration) string {
 		}
 	}
 	return Exited
-}
-
-// identify returns the pod that a request is known to have reached, or nil.
-// Names and addresses are used again, so it is the latest that had them.
-func (r *Run) identify(request *recording.Request) *Pod {
-	if request.Pod == "" && request.Peer == "" {
-		return nil
-	}
-	candidates := r.byName[request.Pod]
-	if request.Pod == "" || len(candidates) == 0 {
-		candidates = r.byPeer[request.Peer]
-	}
-	opened := request.Start - request.ConnectionAge
-	if r.Load.Route != recording.Direct {
-		opened = request.End
-	}
-	for _, pod := range slices.Backward(candidates) {
-		if r.seenAt(pod.Created).From <= opened || pod == candidates[0] {
-			return pod
-		}
-	}
-	return nil
 }

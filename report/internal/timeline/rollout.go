@@ -15,7 +15,7 @@ func (r *Run) readStatuses(facts []recording.Fact) {
 			continue
 		}
 		if fact.At < r.Trigger || fact.Initial {
-			r.Before, r.Revisions = *status, nil
+			r.Revisions = nil
 		}
 		r.trackRevision(fact.At, status)
 		if status.Step != r.After.Step && len(r.CanarySteps) > 0 {
@@ -25,7 +25,7 @@ func (r *Run) readStatuses(facts []recording.Fact) {
 		if status.Step != r.After.Step && status.Step != "" {
 			r.CanarySteps = append(r.CanarySteps, Phase{status.Step, Span{fact.At, r.Length}})
 		}
-		// A pod that fails later makes the status incomplete again, and that is not the rollout.
+		// Only a change of the template or of the updated count reopens the rollout. A pod that fails later does not.
 		if status.Template != r.After.Template || status.Updated < r.After.Updated {
 			r.Completed = Never
 		}
@@ -47,7 +47,7 @@ func (r *Run) trackRevision(at time.Duration, status *recording.Status) {
 	revision.Name, revision.complete = cmp.Or(status.Revision, revision.Name), status.Complete
 }
 
-// readEndpoints falls back on the pods' readiness where no Service was watched.
+// readEndpoints uses the pods' readiness in place of endpoints if no Service was watched.
 func (r *Run) readEndpoints(facts []recording.Fact) {
 	watched := r.Workload != nil && r.Workload.Service != ""
 	ready := map[string]bool{}
@@ -83,21 +83,18 @@ func (r *Run) readEndpoints(facts []recording.Fact) {
 		}
 	}
 	for i, step := range r.Ready {
-		if step.Count > 0 {
-			continue
+		if i > 0 && r.Ready[i-1].Count == 0 {
+			r.Empty[len(r.Empty)-1].To = step.At
 		}
-		until := r.Length
-		if i+1 < len(r.Ready) {
-			until = r.Ready[i+1].At
+		if step.Count == 0 {
+			r.Empty = append(r.Empty, Span{step.At, r.Length})
 		}
-		r.Empty = append(r.Empty, Span{step.At, until})
 	}
 	if watched && len(r.Ready) == 0 {
 		r.Empty = []Span{{0, r.Length}}
 	}
 }
 
-// FewestReady returns the lowest count of ready endpoints during a span.
 func (r *Run) FewestReady(during Span) int {
 	i := max(0, sort.Search(len(r.Ready), func(i int) bool { return r.Ready[i].At > during.From })-1)
 	if i == len(r.Ready) {
@@ -110,7 +107,6 @@ func (r *Run) FewestReady(during Span) int {
 	return fewest
 }
 
-// ReadyAt counts the ready endpoints at t.
 func (r *Run) ReadyAt(t time.Duration) int { return r.FewestReady(At(t)) }
 
 // EmptySince is how long the Service had no ready endpoint, from t on.
@@ -164,14 +160,14 @@ func (r *Run) Settled() time.Duration {
 
 // Replaced counts the pods from before the trigger that stopped, if any new one took traffic.
 func (r *Run) Replaced() int {
-	stopped, succeeded := 0, false
+	stopped, newServed := 0, false
 	for _, pod := range r.Pods {
 		if pod.Old && pod.Deleted.Happened() && pod.Exited.To < Never {
 			stopped++
 		}
-		succeeded = succeeded || pod.New && (len(pod.Routed) > 0 || pod.wasReady)
+		newServed = newServed || pod.New && (len(pod.Routed) > 0 || pod.wasReady)
 	}
-	if !succeeded {
+	if !newServed {
 		return 0
 	}
 	return stopped

@@ -1,5 +1,5 @@
-// Package timeline turns a recording into intervals on one time axis, each with its uncertainty.
-// It says what happened and when. Package cause says why.
+// Package timeline is the first step of the analysis. It says what each pod, endpoint and route did and when,
+// as intervals on one time axis, each with its uncertainty.
 package timeline
 
 import (
@@ -14,27 +14,24 @@ import (
 )
 
 const (
-	// Never is the time of what did not happen. Sums with it stay far from overflow.
+	// Never is the time of something that did not happen. It is small enough that sums with it do not overflow.
 	Never = time.Duration(1 << 60)
-	// watchDelay is how long before its fact a change may have been made, and acted on by others.
+	// watchDelay is how long a change may have been in effect before the watch delivered it.
 	watchDelay = 100 * time.Millisecond
 )
 
-// Span is an interval with both of its ends. For a moment, it is the earliest and the latest time possible.
+// Span is a closed interval. For a single event, it is the earliest and the latest time possible.
 type Span struct{ From, To time.Duration }
 
 var never = Span{Never, Never}
 
-// At is the span of exactly one instant.
 func At(t time.Duration) Span { return Span{t, t} }
 
-// Happened is false for the moment of what did not happen.
+// Happened reports whether s is the time of an event that did happen.
 func (s Span) Happened() bool { return s.From < Never }
 
-// Holds reports whether t is in s.
 func (s Span) Holds(t time.Duration) bool { return s.From <= t && t <= s.To }
 
-// Meets reports whether the two overlap.
 func (s Span) Meets(other Span) bool { return s.From <= other.To && other.From <= s.To }
 
 // MeetsAny reports whether s overlaps any of spans, which are in order and apart.
@@ -43,10 +40,8 @@ func (s Span) MeetsAny(spans []Span) bool {
 	return found
 }
 
-// Widen adds a margin at each end.
 func (s Span) Widen(by time.Duration) Span { return Span{s.From - by, s.To + by} }
 
-// Phase is one rollout phase.
 type Phase struct {
 	Name string
 	Span
@@ -70,7 +65,6 @@ type Step struct {
 	Count int
 }
 
-// Run is everything known of one recording.
 type Run struct {
 	recording.Header
 	Length time.Duration
@@ -80,10 +74,9 @@ type Run struct {
 	Trigger, Completed time.Duration
 	Phases             []Phase
 
-	// Before is the workload's status at the trigger, and After at the end.
-	Before, After recording.Status
-	Revisions     []Revision
-	// CanarySteps are Phases named after the steps.
+	// After is the workload's status at the end.
+	After       recording.Status
+	Revisions   []Revision
 	CanarySteps []Phase
 	// Pods are in the order of their creation.
 	Pods []*Pod
@@ -108,7 +101,7 @@ type Run struct {
 	Foreign int
 	// Deletion is the deletion that ended the run, and Recreation one after which the object was created again. Either may be nil.
 	Deletion, Recreation *recording.Fact
-	// Slack is how far apart two sightings of one moment may be.
+	// Slack is how far apart two observations of one event may be.
 	Slack time.Duration
 
 	Traffic
@@ -118,7 +111,6 @@ type Run struct {
 	byName, byPeer map[string][]*Pod
 }
 
-// Build reads a recording.
 func Build(rec *recording.Recording) (*Run, error) {
 	r := &Run{
 		Header: rec.Header, Length: rec.Length, Cut: rec.Cut, Trigger: Never, Completed: Never, FirstNewReady: Never, FirstStop: Never,
@@ -146,33 +138,24 @@ func Build(rec *recording.Recording) (*Run, error) {
 func inOrder(written []recording.Fact) []recording.Fact {
 	facts := slices.Clone(written)
 	slices.SortFunc(facts, func(a, b recording.Fact) int { return cmp.Compare(a.At, b.At) })
-	for rest := facts; len(rest) > 0; {
-		together := 1
-		for together < len(rest) && rest[together].At == rest[0].At {
-			together++
+	for from, to := 0, 0; from < len(facts); from = to {
+		for to < len(facts) && facts[to].At == facts[from].At {
+			to++
 		}
-		if together > 1 {
-			sortByContent(rest[:together])
-		}
-		rest = rest[together:]
+		sortByContent(facts[from:to])
 	}
 	return facts
 }
 
 func sortByContent(facts []recording.Fact) {
-	type keyed struct {
-		key  []byte
-		fact recording.Fact
+	encoded := map[recording.Fact][]byte{}
+	content := func(fact recording.Fact) []byte {
+		if encoded[fact] == nil {
+			encoded[fact], _ = json.Marshal(fact) // it was read from JSON, so this cannot fail
+		}
+		return encoded[fact]
 	}
-	all := make([]keyed, len(facts))
-	for i, fact := range facts {
-		all[i].key, _ = json.Marshal(fact) // it was read from JSON
-		all[i].fact = fact
-	}
-	slices.SortFunc(all, func(a, b keyed) int { return bytes.Compare(a.key, b.key) })
-	for i := range all {
-		facts[i] = all[i].fact
-	}
+	slices.SortFunc(facts, func(a, b recording.Fact) int { return bytes.Compare(content(a), content(b)) })
 }
 
 func (r *Run) readRun(facts []recording.Fact) {
@@ -207,7 +190,7 @@ func (r *Run) readRun(facts []recording.Fact) {
 			clockError = max(clockError, min(more.ClockError, time.Minute))
 		}
 	}
-	// A run goes on if the user's command makes again what it has deleted.
+	// A deletion does not end the run if the user's command creates the object again.
 	if r.End.Abort != recording.TargetDeleted && r.End.Abort != recording.Disturbed {
 		r.Deletion, r.Recreation = nil, r.Deletion
 	}
@@ -237,7 +220,7 @@ func Find(spans []Span, within Span) (Span, bool) {
 	return never, false
 }
 
-// seenAt is when something may have happened that the watch delivered at t.
+// seenAt is when a change may have happened, if the watch delivered it at t.
 func (r *Run) seenAt(t time.Duration) Span {
 	if gap, blind := Find(r.Blind, Span{t - watchDelay, t}); blind {
 		return Span{gap.From - watchDelay, t}

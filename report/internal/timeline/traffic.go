@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"slices"
 	"sort"
 	"time"
 
@@ -28,10 +29,9 @@ func (t *Tally) add(request *recording.Request) {
 	t.Errors[request.Error]++
 }
 
-// Counts are sums over the requests sent in some interval.
 type Counts struct {
 	Sent, OK int
-	// Balanced counts the good requests that were each given a pod afresh.
+	// Balanced counts the good requests that were load-balanced: those on a new connection, or through a proxy.
 	Balanced int
 	// Latency is the sum over the good ones.
 	Latency time.Duration
@@ -42,7 +42,7 @@ type Traffic struct {
 	// Sending is from the first request's due time to the last one's.
 	Sending Span
 	Total   Tally
-	// ByPhase follows Run.Phases.
+	// ByPhase has the same order as Run.Phases.
 	ByPhase []Tally
 	// Rolling is the requests due from the trigger on.
 	Rolling Tally
@@ -52,7 +52,7 @@ type Traffic struct {
 	OldRevision, NewRevision Tally
 	// Unsent counts the prober's own failures, by reason.
 	Unsent map[string]int
-	// Doubtful counts those of Unsent that did go out, and timed out while the prober was behind.
+	// Doubtful counts those of Unsent that were in fact sent, and timed out while the prober itself was stalled.
 	Doubtful int
 	Late     int
 	MaxLag   time.Duration
@@ -110,8 +110,8 @@ func (r *Run) count(request *recording.Request, drops *dropList) {
 	if request.Due >= r.Trigger {
 		t.Rolling.add(request)
 	}
-	tally(t.ByLane, request.Lane).add(request)
-	tally(t.ByNode, r.Senders[request.Source].Node).add(request)
+	stats.Entry(t.ByLane, request.Lane).add(request)
+	stats.Entry(t.ByNode, r.Senders[request.Source].Node).add(request)
 	pod := r.identify(request)
 	if pod != nil && pod.New {
 		t.NewRevision.add(request)
@@ -134,15 +134,6 @@ func (r *Run) count(request *recording.Request, drops *dropList) {
 	}
 }
 
-func tally[K comparable](tallies map[K]*Tally, key K) *Tally {
-	t := tallies[key]
-	if t == nil {
-		t = &Tally{}
-		tallies[key] = t
-	}
-	return t
-}
-
 func (c Counts) plus(other Counts, sign int) Counts {
 	return Counts{c.Sent + sign*other.Sent, c.OK + sign*other.OK, c.Balanced + sign*other.Balanced,
 		c.Latency + time.Duration(sign)*other.Latency}
@@ -162,7 +153,6 @@ func (t *Traffic) During(span Span) Counts {
 	return t.before[to].plus(t.before[from], -1)
 }
 
-// Slowest is the worst latency of a good request sent in a span.
 func (t *Traffic) Slowest(span Span) (slowest time.Duration) {
 	from, to := t.slots(span)
 	for _, latency := range t.slowest[from:to] {
@@ -171,7 +161,28 @@ func (t *Traffic) Slowest(span Span) (slowest time.Duration) {
 	return slowest
 }
 
-// DropsBefore counts the drops that were sent before a time.
 func (t *Traffic) DropsBefore(at time.Duration) int {
 	return sort.Search(len(t.Drops), func(i int) bool { return t.Drops[i].Start >= at })
+}
+
+// identify returns the pod that a request is known to have reached, or nil.
+// Names and addresses are reused, so it picks the newest such pod that existed when the connection was opened.
+func (r *Run) identify(request *recording.Request) *Pod {
+	if request.Pod == "" && request.Peer == "" {
+		return nil
+	}
+	candidates := r.byName[request.Pod]
+	if request.Pod == "" || len(candidates) == 0 {
+		candidates = r.byPeer[request.Peer]
+	}
+	opened := request.Start - request.ConnectionAge
+	if r.Load.Route != recording.Direct {
+		opened = request.End
+	}
+	for _, pod := range slices.Backward(candidates) {
+		if r.seenAt(pod.Created).From <= opened || pod == candidates[0] {
+			return pod
+		}
+	}
+	return nil
 }

@@ -18,7 +18,7 @@ type drops struct {
 	MarkStep float64 `json:"markStep"`
 }
 
-// explanation is what drops must share to be counted together. Pod indexes the lanes, or is -1.
+// explanation is what drops must share to be counted together. Pod is an index into Timeline.Pods, or -1.
 type explanation struct {
 	Error      string  `json:"error"`
 	Cause      string  `json:"cause,omitempty"`
@@ -29,7 +29,7 @@ type explanation struct {
 	EventAt    float64 `json:"eventAt,omitempty"`
 }
 
-// dropKind gathers the doubts of all its drops, so that merging never makes one look surer.
+// dropKind lists the other pods and causes of all its drops, so that merging never makes a drop look more certain.
 type dropKind struct {
 	explanation
 	Rivals       []int    `json:"rivals,omitempty"`
@@ -62,14 +62,14 @@ func dropsOf(all []cause.Drop, pods []*timeline.Pod, explained bool, detail Deta
 		index, known := kindOf[key]
 		if !known {
 			index, kindOf[key] = len(d.Kinds), len(d.Kinds)
-			key.Error, key.Event = words.Clip(key.Error, 60), words.Clip(key.Event, 120)
-			d.Kinds = append(d.Kinds, dropKind{explanation: key, Example: words.Clip(drop.Detail, min(200, 20+int(detail)/10))})
+			key.Error, key.Event = words.Truncate(key.Error, 60), words.Truncate(key.Event, 120)
+			d.Kinds = append(d.Kinds, dropKind{explanation: key, Example: words.Truncate(drop.Detail, min(200, 20+int(detail)/10))})
 		}
 		if kind := &d.Kinds[index]; key.Pod >= 0 {
 			for _, pod := range drop.Pods[1:] {
-				kind.Rivals = include(kind.Rivals, laneOf[pod])
+				kind.Rivals = addUnique(kind.Rivals, laneOf[pod])
 			}
-			kind.Alternatives = include(kind.Alternatives, drop.Alternatives...)
+			kind.Alternatives = addUnique(kind.Alternatives, drop.Alternatives...)
 		}
 		marks[i] = mark{index, 1, timeline.Span{From: drop.Failed, To: drop.Failed}}
 	}
@@ -88,7 +88,7 @@ func dropsOf(all []cause.Drop, pods []*timeline.Pod, explained bool, detail Deta
 	return d
 }
 
-func include[T comparable](set []T, items ...T) []T {
+func addUnique[T comparable](set []T, items ...T) []T {
 	for _, item := range items {
 		if !slices.Contains(set, item) {
 			set = append(set, item)

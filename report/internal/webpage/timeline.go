@@ -69,13 +69,12 @@ type warning struct {
 // Detail is about how many points a timeline may have, for traffic and again for drops.
 type Detail int
 
-// The range of Detail.
 const (
 	Finest   Detail = 20_000
 	Coarsest Detail = 60
 )
 
-// NewTimeline sums a run up. Less detail gives wider steps, and never loses a request from the counts.
+// NewTimeline summarizes a run. Less detail gives wider steps, but the counts stay exact.
 // Unless explained is set, drops are given no pod and no cause.
 func NewTimeline(run *timeline.Run, axis timeline.Span, drops []cause.Drop, explained bool, detail Detail) *Timeline {
 	for i := range drops {
@@ -116,7 +115,7 @@ func spansOf(phases []timeline.Phase, axis timeline.Span) []span {
 	spans := []span{}
 	for _, phase := range phases {
 		if from, to := max(phase.From, axis.From), min(phase.To, axis.To); from < to {
-			spans = append(spans, span{words.Clip(phase.Name, 80), millis(from), millis(to)})
+			spans = append(spans, span{words.Truncate(phase.Name, 80), millis(from), millis(to)})
 		}
 	}
 	return spans
@@ -136,7 +135,7 @@ func trafficOf(run *timeline.Run, detail Detail) traffic {
 	return t
 }
 
-// inRolloutOrder puts old pods first, as they were deleted, so that a rollout reads as two staircases.
+// inRolloutOrder lists old pods in the order of their deletion, then new pods in the order of their creation.
 func inRolloutOrder(pods []*timeline.Pod) []*timeline.Pod {
 	place := func(pod *timeline.Pod) time.Duration {
 		if pod.New {
@@ -148,7 +147,7 @@ func inRolloutOrder(pods []*timeline.Pod) []*timeline.Pod {
 }
 
 func laneOf(pod *timeline.Pod, axis timeline.Span, warnings []warning) lane {
-	l := lane{Name: words.Clip(pod.Name, 253), Node: words.Clip(pod.Node, 253), New: pod.New, Warnings: warnings}
+	l := lane{Name: words.Truncate(pod.Name, 253), Node: words.Truncate(pod.Node, 253), New: pod.New, Warnings: warnings}
 	l.Life = spansOf(pod.Life(), timeline.Span{From: axis.From, To: min(axis.To, pod.Gone)})
 	for _, routed := range pod.Routed {
 		l.Routed = append(l.Routed, spansOf([]timeline.Phase{{Span: routed}}, axis)...)
@@ -170,7 +169,7 @@ func laneOf(pod *timeline.Pod, axis timeline.Span, warnings []warning) lane {
 	return l
 }
 
-// warningsOf keeps the first few of each pod, by UID, with those of the workload under "".
+// warningsOf returns the first few warnings of each pod by its UID, and those of the workload under "".
 func warningsOf(run *timeline.Run, detail Detail) map[string][]warning {
 	most := min(20, 1+int(detail)/10/max(1, len(run.Pods)))
 	warnings := map[string][]warning{}
@@ -179,7 +178,7 @@ func warningsOf(run *timeline.Run, detail Detail) map[string][]warning {
 			kept[most-1].Later++
 			return
 		}
-		warnings[uid] = append(warnings[uid], warning{moment: moment{millis(at), words.Clip(text, 400)}, Reason: words.Clip(reason, 60)})
+		warnings[uid] = append(warnings[uid], warning{moment: moment{millis(at), words.Truncate(text, 400)}, Reason: words.Truncate(reason, 60)})
 	}
 	for _, pod := range run.Pods {
 		for _, crash := range pod.Crashes {

@@ -1,5 +1,5 @@
-// Package webpage renders results as one HTML file that loads nothing.
-// The words are in the markup, so they can be read where scripts are blocked. Only the timeline needs one.
+// Package webpage renders results as one HTML file that loads nothing from the network.
+// All text is in the markup, so it can be read where scripts are blocked. Only the timeline needs a script.
 package webpage
 
 import (
@@ -18,7 +18,7 @@ import (
 //go:embed assets
 var assets embed.FS
 
-// Page is a suite, or a lone run when it has no Verdict.
+// Page is a suite or, if Verdict is nil, a single run.
 type Page struct {
 	Title     string
 	Verdict   *Verdict
@@ -46,12 +46,11 @@ type Link struct {
 	ID, Word, Label, Dropped string
 }
 
-// Run is everything shown of one run.
 type Run struct {
 	Verdict
 	ID, Title string
 	Details   []string
-	// Message is the cluster's own account of a stall.
+	// Message is the kubelet's or the controller's message about a stall.
 	Message   string
 	Context   [][2]string
 	Revisions *Table
@@ -77,8 +76,8 @@ type Table struct {
 }
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
-	"text":  func(text string) string { return words.Clip(text, 2000) },
-	"brief": func(text string) string { return words.Clip(text, 300) },
+	"text":  func(text string) string { return words.Truncate(text, 2000) },
+	"brief": func(text string) string { return words.Truncate(text, 300) },
 	"lines": plainLines,
 	"side":  func(align string, column int) string { return align[column : column+1] },
 }).ParseFS(assets, "assets/*.html"))
@@ -86,19 +85,19 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 func plainLines(text string) string {
 	lines := strings.Split(strings.TrimSuffix(text, "\n"), "\n")
 	for i, line := range lines {
-		lines[i] = words.Clip(line, 300)
+		lines[i] = words.Truncate(line, 300)
 	}
 	return strings.Join(lines, "\n")
 }
 
-// Render gives the run's markup, so that its size is known before it joins a page.
+// Render returns the run's markup, so that its size is known before it is added to a page.
 func (r *Run) Render() (template.HTML, error) {
 	var out bytes.Buffer
 	err := templates.ExecuteTemplate(&out, "run.html", r)
 	return template.HTML(out.String()), err
 }
 
-// Write writes the whole file. Its policy allows the page's own style and script, and nothing else.
+// Write writes the whole file. Its Content-Security-Policy allows only the page's own style and script.
 func (p *Page) Write(w io.Writer) error {
 	style, script := join("page.css", "timeline.css"), join("draw.js", "tracks.js", "lanes.js", "timeline.js", "page.js")
 	return templates.ExecuteTemplate(w, "page.html", struct {

@@ -1,4 +1,4 @@
-// Package words spells numbers, times and other people's text for reports.
+// Package words formats numbers, durations and untrusted text for reports.
 package words
 
 import (
@@ -26,7 +26,6 @@ func Duration(d time.Duration) string {
 	return fmt.Sprintf("%d min %d s", seconds/60, max(seconds%60, -seconds%60))
 }
 
-// Seconds is Duration for a number of seconds.
 func Seconds(seconds float64) string { return Duration(time.Duration(seconds * float64(time.Second))) }
 
 // Number separates thousands.
@@ -46,7 +45,7 @@ func Count(n int, noun string) string {
 	return Number(n) + " " + noun
 }
 
-// Percent never rounds a part down to nothing or up to the whole.
+// Percent never rounds a part down to 0% or up to 100%.
 func Percent(part, whole int) string {
 	share := 100 * float64(part) / float64(max(1, whole))
 	switch {
@@ -84,8 +83,17 @@ func Plain(text string) string {
 	return out.String()
 }
 
-// Clip is Plain, cut to a number of characters with a mark that says so.
-func Clip(text string, most int) string {
+// PlainLines applies Plain to each line of text, and ends each with a newline.
+func PlainLines(text string) string {
+	var out strings.Builder
+	for line := range strings.Lines(text) {
+		out.WriteString(Plain(strings.TrimSuffix(line, "\n")) + "\n")
+	}
+	return out.String()
+}
+
+// Truncate is Plain, cut to a number of characters with an ellipsis.
+func Truncate(text string, most int) string {
 	text = Plain(text)
 	for i := range text {
 		if most--; most < 0 {
@@ -101,7 +109,7 @@ func PlainJSON(w io.Writer) io.Writer { return plainJSON{w} }
 
 type plainJSON struct{ out io.Writer }
 
-// Write relies on the encoder writing each value whole.
+// Write relies on the encoder writing each value in one call, so that no character is split.
 func (p plainJSON) Write(text []byte) (int, error) {
 	safe := make([]byte, 0, len(text))
 	for _, r := range string(text) {

@@ -15,7 +15,7 @@ func TestSpelling(t *testing.T) {
 		{Percent(0, 0), "0%"}, {Percent(1, 1e6), "<0.1%"}, {Percent(38, 1000), "3.8%"}, {Percent(999, 1000), ">99%"}, {Percent(5, 5), "100%"},
 		{List([]string{"a", "b"}, 2), "a, b"}, {List([]string{"a", "b", "c"}, 1), "a and 2 more"},
 		{Plain("a\nb\tc é界 'q'"), "a b c é界 'q'"}, {Plain("\x1b[2J\r\u009b\u202e\xff"), `\x1b[2J\r\u009b\u202e` + "\ufffd"},
-		{Clip("界界界", 3), "界界界"}, {Clip("界界界", 2), "界界…"}, {Clip("\x1b", 9), `\x1b`},
+		{Truncate("界界界", 3), "界界界"}, {Truncate("界界界", 2), "界界…"}, {Truncate("\x1b", 9), `\x1b`},
 	} {
 		if got, want := test[0], test[1]; got != want {
 			t.Errorf("got %q, want %q", got, want)

@@ -72,14 +72,14 @@ func analyze(t *testing.T, run fakerun.Run) *report.Report {
 	return result
 }
 
-// tab is an open page. Its test fails if the page logs anything or asks for anything.
+// tab is an open page. Its test fails if the page logs a message or makes a request.
 type tab struct {
 	*testing.T
 	ctx  context.Context
 	size int
 
 	mu         sync.Mutex
-	complaints []string
+	problems []string
 }
 
 func open(t *testing.T, suite *report.Suite) *tab {
@@ -100,7 +100,7 @@ func open(t *testing.T, suite *report.Suite) *tab {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		for _, complaint := range b.takeComplaints() {
+		for _, complaint := range b.takeProblems() {
 			t.Error(complaint)
 		}
 	})
@@ -113,23 +113,23 @@ func (b *tab) notice(event any, own string) {
 	defer b.mu.Unlock()
 	switch event := event.(type) {
 	case *runtime.EventExceptionThrown:
-		b.complaints = append(b.complaints, "exception: "+event.ExceptionDetails.Exception.Description)
+		b.problems = append(b.problems, "exception: "+event.ExceptionDetails.Exception.Description)
 	case *runtime.EventConsoleAPICalled:
-		b.complaints = append(b.complaints, fmt.Sprint("console: ", event.Type))
+		b.problems = append(b.problems, fmt.Sprint("console: ", event.Type))
 	case *log.EventEntryAdded:
-		b.complaints = append(b.complaints, "log: "+event.Entry.Text)
+		b.problems = append(b.problems, "log: "+event.Entry.Text)
 	case *network.EventRequestWillBeSent:
 		if url := event.Request.URL; url != own && url != "data:," {
-			b.complaints = append(b.complaints, "request: "+url)
+			b.problems = append(b.problems, "request: "+url)
 		}
 	}
 }
 
-func (b *tab) takeComplaints() (complaints []string) {
+func (b *tab) takeProblems() (problems []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	complaints, b.complaints = b.complaints, nil
-	return complaints
+	problems, b.problems = b.problems, nil
+	return problems
 }
 
 const nextPaint = `new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(() => done(true))))`
@@ -152,7 +152,7 @@ func eval[T any](b *tab, expression string) T {
 	return value
 }
 
-// texts gives the text of each match that is on show.
+// texts returns the text of each visible match.
 func (b *tab) texts(selector string) []string {
 	b.Helper()
 	return eval[[]string](b, fmt.Sprintf(`[...document.querySelectorAll(%q)].filter((e) => e.checkVisibility()).map((e) => e.textContent)`, selector))
@@ -191,7 +191,7 @@ func (b *tab) click(selector string) {
 	b.do(chromedp.MouseClickXY(at.Left+at.Width/2, at.Top+at.Height/2))
 }
 
-// window is the stretch of the run on show, in seconds.
+// window is the span of the run that is visible, in seconds.
 func (b *tab) window() (from, to float64) {
 	b.Helper()
 	if _, err := fmt.Sscanf(strings.Join(b.texts("output"), ""), "%f s to %f s", &from, &to); err != nil {

@@ -94,7 +94,7 @@ func TestHostileTextStaysText(t *testing.T) {
 	}
 }
 
-// This also shows that the other tests would notice a complaint.
+// This also shows that the other tests would notice a message in the browser's log.
 func TestPolicyRefusesRequestsAndMarkup(t *testing.T) {
 	b := open(t, analyze(t, fakerun.Run{}).Alone())
 	if got := eval[string](b, `fetch("/more").then(() => "fetched", () => "refused")`); got != "refused" {
@@ -104,7 +104,7 @@ func TestPolicyRefusesRequestsAndMarkup(t *testing.T) {
 		t.Errorf("markup from a string was %s", got)
 	}
 	b.do()
-	if got := strings.Join(b.takeComplaints(), "\n"); !strings.Contains(got, "Content Security Policy") {
+	if got := strings.Join(b.takeProblems(), "\n"); !strings.Contains(got, "Content Security Policy") {
 		t.Errorf("the browser said %q, want it to name the policy", got)
 	}
 }
@@ -168,7 +168,7 @@ func TestMillionRequestsAndTwoHundredPods(t *testing.T) {
 			t.Errorf("%s adds up to %d, want %d", rows, got, result.Requests.Dropped)
 		}
 	}
-	// The count of nodes stands in for smoothness, as times depend on the machine.
+	// The test limits the count of DOM nodes instead of the drawing time, which depends on the machine.
 	if got := b.count(".tracks *"); got > 5000 {
 		t.Errorf("the timeline has %d nodes, want 5000 at most", got)
 	}

@@ -10,7 +10,8 @@ import (
 )
 
 func TestConnectionsOlderThanTheRecording(t *testing.T) {
-	s := newStory().withSleep(3 * time.Second)
+	t.Parallel()
+	s := newFakeRollout().withSleep(3 * time.Second)
 	s.header.Workload.Trigger = recording.BetweenRollouts
 	s.fault = func(r *recording.Request, _ string, _ float64) {
 		if r.Due == deletedAt(1)+s.stopAfter-5*ms {

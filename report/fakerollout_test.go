@@ -14,9 +14,9 @@ import (
 
 const ms = time.Millisecond
 
-// story makes up the recording of a rollout, for the cases that a real cluster cannot be made to repeat.
+// fakeRollout makes up the recording of a rollout, for the cases that a real cluster cannot reproduce reliably.
 // Four pods are replaced, 4 s apart, from 6 s on. Requests go out every 5 ms until 30 s.
-type story struct {
+type fakeRollout struct {
 	header recording.Header
 	// spec is every pod's. stopAfter is how long after deletion a pod stops accepting.
 	spec      recording.PodSpec
@@ -26,21 +26,21 @@ type story struct {
 	checked bool
 	end     *recording.End
 	more    []recording.Fact
-	// fault may spoil a request that the routes have not.
+	// fault may fail a request that reached a running pod.
 	fault func(r *recording.Request, pod string, chance float64)
 
-	// truth is the pod that each request went to.
-	truth map[uint64]string
+	// truth is the pod that each request went to, by its Seq.
+	truth []string
 }
 
 const (
-	storyPods    = 4
-	storyTrigger = 5 * time.Second
-	storyLength  = 30 * time.Second
+	fakePods    = 4
+	fakeTrigger = 5 * time.Second
+	fakeLength  = 30 * time.Second
 )
 
-func newStory() *story {
-	return &story{
+func newFakeRollout() *fakeRollout {
+	return &fakeRollout{
 		header: recording.Header{
 			Started: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC),
 			Load: recording.Load{
@@ -57,22 +57,22 @@ func newStory() *story {
 	}
 }
 
-func (s *story) withSleep(sleep time.Duration) *story {
+func (s *fakeRollout) withSleep(sleep time.Duration) *fakeRollout {
 	s.spec.Containers[0].PreStop, s.stopAfter = &recording.Hook{Kind: "sleep", Sleep: sleep}, sleep+20*ms
 	return s
 }
 
 func deletedAt(i int) time.Duration { return time.Duration(6+4*i) * time.Second }
 
-func (s *story) facts() []recording.Fact {
+func (s *fakeRollout) facts() []recording.Fact {
 	status := func(template, updated int) *recording.Status {
-		return &recording.Status{Template: template, Desired: storyPods, Updated: updated, Complete: updated == storyPods, MaxUnavailable: "0"}
+		return &recording.Status{Template: template, Desired: fakePods, Updated: updated, Complete: updated == fakePods, MaxUnavailable: "0"}
 	}
 	facts := []recording.Fact{
-		{Initial: true, Status: status(1, storyPods)}, {At: storyTrigger, Trigger: &recording.Trigger{}},
-		{At: storyTrigger + ms, Status: status(2, 0)}, {At: deletedAt(storyPods-1) + 30*ms, Status: status(2, storyPods)},
+		{Initial: true, Status: status(1, fakePods)}, {At: fakeTrigger, Trigger: &recording.Trigger{}},
+		{At: fakeTrigger + ms, Status: status(2, 0)}, {At: deletedAt(fakePods-1) + 30*ms, Status: status(2, fakePods)},
 	}
-	for i := range storyPods {
+	for i := range fakePods {
 		old, young, deleted := fmt.Sprint("old-", i), fmt.Sprint("new-", i), deletedAt(i)
 		running := []recording.ContainerState{{Name: "app", Running: true}}
 		exited := []recording.ContainerState{{Name: "app", Exit: &recording.Exit{}}}
@@ -99,32 +99,36 @@ func (s *story) facts() []recording.Fact {
 		check(stopped+310*ms, old, recording.Timeout)
 	}
 	if s.end != nil {
-		facts = append(facts, recording.Fact{At: storyLength + time.Second, End: s.end})
+		facts = append(facts, recording.Fact{At: fakeLength + time.Second, End: s.end})
 	}
 	return append(facts, s.more...)
 }
 
-func (s *story) requests() []recording.Request {
+func (s *fakeRollout) requests() []recording.Request {
 	random := rand.New(rand.NewPCG(1, 2))
-	s.truth = map[uint64]string{}
-	var requests []recording.Request
-	for at := time.Duration(0); at < storyLength; at += 5 * ms {
+	s.truth = make([]string, fakeLength/(5*ms))
+	var names []string
+	for i := range 2 * fakePods {
+		names = append(names, fmt.Sprint([]string{"old-", "new-"}[i/fakePods], i%fakePods))
+	}
+	requests := make([]recording.Request, 0, fakeLength/(5*ms))
+	for at := time.Duration(0); at < fakeLength; at += 5 * ms {
 		r := recording.Request{Seq: uint64(len(requests)), Due: at, Start: at, End: at + 2*ms, Stage: recording.Answered, Status: 200}
-		var routed []int
-		for i := range storyPods {
+		routed := make([]int, 0, 2*fakePods)
+		for i := range fakePods {
 			if at < deletedAt(i)+s.lag {
 				routed = append(routed, i)
 			}
 			if at >= deletedAt(i) {
-				routed = append(routed, storyPods+i)
+				routed = append(routed, fakePods+i)
 			}
 		}
 		i := routed[random.IntN(len(routed))]
-		s.truth[r.Seq] = fmt.Sprint([]string{"old-", "new-"}[i/storyPods], i%storyPods)
+		s.truth[r.Seq] = names[i]
 		switch stopped := deletedAt(i) + s.stopAfter; {
-		case i < storyPods && at > stopped+300*ms:
+		case i < fakePods && at > stopped+300*ms:
 			lose(&r)
-		case i < storyPods && at > stopped:
+		case i < fakePods && at > stopped:
 			r.Stage, r.Status, r.Error = recording.Connecting, 0, recording.Refused
 		default:
 			s.fault(&r, s.truth[r.Seq], random.Float64())
@@ -146,7 +150,7 @@ func answer(r *recording.Request, status int) {
 	r.Status, r.Error = status, fmt.Sprint("http-", status)
 }
 
-func (s *story) analyze(t *testing.T) *report.Report {
+func (s *fakeRollout) analyze(t *testing.T) *report.Report {
 	t.Helper()
 	return analyze(t, s.header, s.facts(), s.requests())
 }
