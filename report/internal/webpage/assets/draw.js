@@ -41,23 +41,23 @@ function groupBy(items, keyOf) {
   return groups;
 }
 
-// View is the stretch of time on screen, and the cause that is highlighted.
+// View is the span of time on screen, and the cause that is highlighted.
 class View {
   constructor(from, to, width, cause) {
     Object.assign(this, { from, to, width, cause, perPixel: (to - from) / width });
   }
 
-  // Far-off points are pulled in, as browsers draw huge coordinates badly.
+  // Points far off screen are clamped, as browsers draw huge coordinates badly.
   x(time) { return Math.round(10 * clamp((time - this.from) / this.perPixel, -20, this.width + 20)) / 10; }
   time(x) { return this.from + x * this.perPixel; }
   shows(span) { return span.to >= this.from && span.from <= this.to; }
   dims(mark) { return Boolean(this.cause) && mark.kind.cause !== this.cause; }
 
-  // widen doubles step until it is so many pixels wide. Whole multiples keep counts exact.
+  // widen doubles step until it is at least pixels wide. Merging whole steps keeps counts exact.
   widen(step, pixels) { return step * 2 ** Math.max(0, Math.ceil(Math.log2((pixels * this.perPixel) / step))); }
 }
 
-// Pen gathers all the shapes of one class into one path, so a row costs a few nodes however much is in it.
+// Pen gathers all the shapes of one class into one path, so a row has a few DOM nodes however full it is.
 class Pen {
   constructor(view, layers = []) {
     this.view = view;
@@ -76,7 +76,7 @@ class Pen {
     this.texts.push(Object.assign(shape("text", { class: className, x, y }), { textContent: text }));
   }
 
-  // caption writes in a span, if the text fits.
+  // caption draws text inside a span, if it fits.
   caption(span, y, text) {
     const left = Math.max(0, this.view.x(span.from));
     if (Math.min(this.view.width, this.view.x(span.to)) - left > 6.5 * text.length + 8) this.text("", left + 5, y, text);

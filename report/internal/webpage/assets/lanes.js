@@ -1,5 +1,5 @@
 
-// A lane with drops has a strip for them above its bar, where they hide nothing.
+// A lane with drops has a strip for them above its bar, so that they do not cover it.
 const BAR = 18, STRIP = 12;
 const isSure = (kind) => kind.confidence === "exact" || kind.confidence === "likely";
 
@@ -28,7 +28,7 @@ function explainDrops(data, marks) {
   return rest ? [...blocks, [`and ${counted(rest, "more drop")}`]] : blocks;
 }
 
-// Drops too close to tell apart share a diamond. Doubtful ones never share with sure ones.
+// Drops too close to tell apart share a diamond. Ambiguous drops never share one with the others.
 function drawDrops(pen, view, data, marks) {
   const step = view.widen(data.markStep, 6);
   const styleOf = (mark) => (isSure(mark.kind) ? "sure" : "unsure") + (view.dims(mark) ? " dim" : "");
@@ -70,7 +70,7 @@ function drawLife(pen, view, pod, top) {
   });
 }
 
-// laneNote gives "12+3?" for 12 sure drops and 3 in doubt, as the terminal does.
+// laneNote gives "12+3?" for 12 drops that name the pod and 3 ambiguous ones, as the terminal does.
 function laneNote(view, marks) {
   const lit = marks.filter((mark) => !view.dims(mark));
   const sure = dropCount(lit.filter((mark) => isSure(mark.kind))), doubted = dropCount(lit) - sure;

@@ -7,7 +7,7 @@ function chooseFinding(run, chosen) {
   timeline?.highlight(chosen?.closest(".finding").dataset.cause ?? "");
 }
 
-// The address names the run, so that a link can lead to one. Only that run's timeline is built.
+// The URL fragment names the run, so that it can be linked to. Only that run's timeline is built.
 function openRun() {
   const open = runs.find((run) => `#${run.id}` === location.hash) ?? runs[0];
   timeline?.close();

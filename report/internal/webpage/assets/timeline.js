@@ -2,7 +2,7 @@
 const NARROWEST = 20; // milliseconds
 const FEW_ROWS = 30;
 
-// Timeline lays the tracks out, and answers the pointer and the keys.
+// Timeline lays the tracks out, and handles pointer and key events.
 class Timeline {
   constructor(section, data) {
     data.marks = (data.marks ?? []).map(([kind, count, from, to]) => ({ kind: data.kinds[kind], count, from, to }));
@@ -49,7 +49,7 @@ class Timeline {
     pen.finish(track.svg);
   }
 
-  // Far-off lanes wait for a scroll, so that hundreds of pods cost no more than a few screens of them.
+  // Lanes far off screen are drawn only when scrolled to, so that hundreds of pods do not slow the page.
   paintNearScreen() {
     const near = (track) => Math.abs(track.row.getBoundingClientRect().top - innerHeight / 2) < innerHeight / 2 + 500;
     this.shown().filter((track, i) => i < FEW_ROWS || near(track)).forEach((track) => this.paint(track));
@@ -126,7 +126,7 @@ class Timeline {
     if (scroll) (item ? this.cursorNode : track.row).scrollIntoView({ block: "nearest" });
     const row = track.row.getBoundingClientRect(), box = this.evidenceNode.getBoundingClientRect();
     const below = row.bottom + box.height + 8 < innerHeight;
-    // Later pods lie below and to the right, so the left side hides less.
+    // Later pods are below and to the right, so a tooltip on the left covers less.
     const middle = (left + right) / 2, start = middle > box.width ? middle - box.width : middle;
     Object.assign(this.evidenceNode.style, {
       left: `${clamp(plot.left + start, 0, Math.max(0, innerWidth - box.width - 20))}px`,
@@ -134,7 +134,7 @@ class Timeline {
     });
   }
 
-  // select moves the keyboard's place, which outlives a redraw as a track and a time.
+  // select moves the keyboard selection. It is stored as a track and a time, so that it survives a redraw.
   select(track, item = track && this.nearest(track, this.at ?? this.from, Infinity)) {
     this.current?.row.classList.remove("current");
     this.current = track;
@@ -191,7 +191,7 @@ class Timeline {
     this.brushNode.hidden = true;
   }
 
-  // A plain wheel still scrolls the page.
+  // The wheel with no modifier key still scrolls the page.
   wheel(event) {
     const sideways = event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY);
     if (event.ctrlKey || event.metaKey) this.zoom(Math.exp(clamp(event.deltaY, -50, 50) / 100), this.timeAt(event));

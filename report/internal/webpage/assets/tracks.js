@@ -53,7 +53,7 @@ function trafficBins(data, view) {
       bin.total += mean[i] * ok[i];
       bin.slowest = Math.max(bin.slowest, slowest[i]);
     }
-    // A sliver at either end of the run holds too few requests to give a rate, so it joins its neighbour.
+    // A partial step at either end of the run has too few requests to give a rate, so it is merged with its neighbour.
     const last = bins.at(-1), sliver = (some) => some.to - some.from < step / 2;
     if (last && (sliver(last) || sliver(bin))) {
       for (const part of ["sent", "ok", "total"]) last[part] += bin[part];
@@ -123,7 +123,7 @@ function readyTrack(data) {
 const dropCount = (marks) => sum(marks, (mark) => mark.count);
 const litCount = (view, marks) => sum(marks, (mark) => (view.dims(mark) ? 0 : mark.count));
 
-// Each error has its own row, on a scale that they share, so no colours need telling apart.
+// Each error has its own row, on a shared scale, so the reader need not tell colours apart.
 function errorTracks(data) {
   const mostRows = 6;
   const errors = [...groupBy(data.marks, (mark) => mark.kind.error)].sort((a, b) => dropCount(b[1]) - dropCount(a[1]));
