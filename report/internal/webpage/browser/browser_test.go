@@ -78,7 +78,7 @@ type tab struct {
 	ctx  context.Context
 	size int
 
-	mu         sync.Mutex
+	mu       sync.Mutex
 	problems []string
 }
 
