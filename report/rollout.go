@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -30,27 +29,17 @@ func (r *Report) addRollout(run *timeline.Run, drops []cause.Drop) {
 		r.Blind = append(r.Blind, intervalOf(gap))
 	}
 	if len(run.Pods) > 0 {
-		r.Risks = Risks(w.Kind, run.After, run.Pods[len(run.Pods)-1].Spec)
+		r.Risks = risksOf(w, run.After, run.Pods[len(run.Pods)-1].Spec)
 	}
 
-	var killed, failedHook []string
-	checked, reached := false, false
-	for _, pod := range run.Pods {
-		if pod.Killed() {
-			killed = append(killed, pod.Name)
+	notePods := func(note string, applies func(*timeline.Pod) bool) {
+		if pods := slices.DeleteFunc(slices.Clone(run.Pods), func(p *timeline.Pod) bool { return !applies(p) }); len(pods) > 0 {
+			r.Notes = append(r.Notes, note+words.List(namesOf(pods), 2)+".")
 		}
-		if pod.HookFailed {
-			failedHook = append(failedHook, pod.Name)
-		}
-		checked, reached = checked || pod.Tried(), reached || pod.Checked
 	}
-	if len(killed) > 0 {
-		r.Notes = append(r.Notes, "Killed at the end of the grace period: "+words.List(killed, 2)+".")
-	}
-	if len(failedHook) > 0 {
-		r.Notes = append(r.Notes, "The preStop hook failed in "+words.List(failedHook, 2)+".")
-	}
-	if checked && !reached {
+	notePods("Killed at the end of the grace period: ", func(p *timeline.Pod) bool { return p.Killed })
+	notePods("The preStop hook failed in ", func(p *timeline.Pod) bool { return p.HookFailed })
+	if slices.ContainsFunc(run.Pods, (*timeline.Pod).Tried) && !slices.ContainsFunc(run.Pods, func(p *timeline.Pod) bool { return p.Checked }) {
 		r.Notes = append(r.Notes, "Direct connections to the pods were blocked, perhaps by a network policy, so causes rest on the watch alone.")
 	}
 }
@@ -70,23 +59,15 @@ func rolloutOf(run *timeline.Run) *Rollout {
 	since := timeline.Span{From: min(run.Trigger, run.Length), To: run.Length}
 	rollout.Seconds = seconds(min(run.Settled(), run.Phases[len(run.Phases)-1].To) - since.From)
 	rollout.Seconds, rollout.FewestReady = max(0, rollout.Seconds), run.FewestReady(since)
-	var empty time.Duration
-	for _, span := range run.Empty {
-		empty += max(0, span.To-max(span.From, since.From))
-	}
-	rollout.EmptySeconds = seconds(empty)
+	rollout.EmptySeconds = seconds(run.EmptySince(since.From))
 
 	for i, revision := range run.Revisions {
 		if i > 0 {
 			rollout.Revisions = append(rollout.Revisions, Revision{revision.Name, revision.Images, seconds(revision.Began), revision.Superseded})
 		}
 	}
-	sentBefore := func(t time.Duration) int {
-		count, _ := slices.BinarySearchFunc(run.Drops, t, func(d timeline.Drop, t time.Duration) int { return cmp.Compare(d.Start, t) })
-		return count
-	}
 	for _, step := range run.CanarySteps {
-		rollout.Steps = append(rollout.Steps, Step{step.Name, intervalOf(step.Span), sentBefore(step.To) - sentBefore(step.From)})
+		rollout.Steps = append(rollout.Steps, Step{step.Name, intervalOf(step.Span), run.DropsBefore(step.To) - run.DropsBefore(step.From)})
 	}
 	return rollout
 }
@@ -113,7 +94,7 @@ func (r *Report) addPods(run *timeline.Run, drops []cause.Drop) {
 		stopping := p.Deleted.Happened()
 		row := Pod{
 			Name: p.Name, UID: p.UID, Revision: p.Revision, Node: p.Node, New: p.New, Dropped: named[p], Suspected: suspected[p],
-			Created: at(p.Created, p.New), Ready: at(p.FirstRouted().To, p.New), Accepting: at(p.Accepting.To, p.New),
+			Created: at(p.Created, p.New), Ready: at(p.FirstRouted.To, p.New), Accepting: at(p.Accepting.To, p.New),
 			Deleted: at(p.Deleted.To, true), Unrouted: at(p.Unrouted(), stopping), Signalled: at(p.SignalAt, p.SignalKnown()),
 			StoppedAccepting: at(p.Stopped.To, p.Checked), Exited: at(p.Exited.To, true), Gone: at(p.Gone, true),
 		}
@@ -124,7 +105,7 @@ func (r *Report) addPods(run *timeline.Run, drops []cause.Drop) {
 	}
 }
 
-// settingsOf takes stopping from an old pod and starting from a new one, as those are what a rollout tests.
+// settingsOf reads the shutdown settings from an old pod and the readiness probe from a new one, as a rollout tests those.
 func settingsOf(run *timeline.Run) map[string]string {
 	settings := map[string]string{
 		"rate": fmt.Sprintf("%g/s", run.Load.Rate), "protocol": run.Load.Protocol, "connections": run.Load.Connections,

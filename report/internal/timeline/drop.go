@@ -9,12 +9,20 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// Drop is a dropped request, in a third of a recording.Request's memory. Fields mean what they do there.
+// Drop is a dropped request. It has the fields of a recording.Request, in a third of the memory.
 type Drop struct {
 	Seq                            uint64
 	Due, Start, End, ConnectionAge time.Duration
 	*Outcome
 }
+
+// Span is from the sending of the request to its end.
+func (d *Drop) Span() Span { return Span{d.Start, d.End} }
+
+func (d *Drop) Took() time.Duration { return d.End - d.Start }
+
+// OnHeldWebSocket reports whether d is the end of a WebSocket that the load was keeping open.
+func (d *Drop) OnHeldWebSocket() bool { return d.Reused && strings.HasPrefix(d.Error, "ws-") }
 
 // Outcome is the part of a drop that many have in common. They share it, so it must not be changed.
 type Outcome struct {

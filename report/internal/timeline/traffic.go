@@ -1,6 +1,8 @@
 package timeline
 
 import (
+	"slices"
+	"sort"
 	"time"
 
 	"github.com/rollprobe/rollprobe/probe/recording"
@@ -27,10 +29,9 @@ func (t *Tally) add(request *recording.Request) {
 	t.Errors[request.Error]++
 }
 
-// Counts are sums over the requests sent in some interval.
 type Counts struct {
 	Sent, OK int
-	// Balanced counts the good requests that were each given a pod afresh.
+	// Balanced counts the good requests that were load-balanced: those on a new connection, or through a proxy.
 	Balanced int
 	// Latency is the sum over the good ones.
 	Latency time.Duration
@@ -41,7 +42,7 @@ type Traffic struct {
 	// Sending is from the first request's due time to the last one's.
 	Sending Span
 	Total   Tally
-	// ByPhase follows Run.Phases.
+	// ByPhase has the same order as Run.Phases.
 	ByPhase []Tally
 	// Rolling is the requests due from the trigger on.
 	Rolling Tally
@@ -51,14 +52,15 @@ type Traffic struct {
 	OldRevision, NewRevision Tally
 	// Unsent counts the prober's own failures, by reason.
 	Unsent map[string]int
-	// Doubtful counts those of Unsent that did go out, and timed out while the prober was behind.
+	// Doubtful counts those of Unsent that were in fact sent, and timed out while the prober itself was stalled.
 	Doubtful int
 	Late     int
 	MaxLag   time.Duration
 	// Drops are in the order in which they were sent.
 	Drops []Drop
+	// Grain is the length of a slot, and so the shortest span that During and Slowest can tell apart.
+	Grain time.Duration
 
-	slot time.Duration
 	// before[i] sums the requests sent before slot i.
 	before []Counts
 	// slowest[i] is the worst latency of a good request sent in slot i.
@@ -70,9 +72,9 @@ func (r *Run) readTraffic(rec *recording.Recording) error {
 	*t = Traffic{
 		Sending: Span{Never, 0}, ByPhase: make([]Tally, len(r.Phases)), Unsent: map[string]int{},
 		ByLane: map[recording.Lane]*Tally{}, ByNode: map[string]*Tally{},
-		slot: max(5*time.Millisecond, r.Length/maxSlots),
+		Grain: max(5*time.Millisecond, r.Length/maxSlots),
 	}
-	slots := int(r.Length/t.slot) + 1
+	slots := int(r.Length/t.Grain) + 1
 	t.before, t.slowest = make([]Counts, slots+1), make([]time.Duration, slots)
 	var drops dropList
 	if err := rec.EachRequest(func(request recording.Request) { r.count(&request, &drops) }); err != nil {
@@ -108,8 +110,8 @@ func (r *Run) count(request *recording.Request, drops *dropList) {
 	if request.Due >= r.Trigger {
 		t.Rolling.add(request)
 	}
-	tally(t.ByLane, request.Lane).add(request)
-	tally(t.ByNode, r.Senders[request.Source].Node).add(request)
+	stats.Entry(t.ByLane, request.Lane).add(request)
+	stats.Entry(t.ByNode, r.Senders[request.Source].Node).add(request)
 	pod := r.identify(request)
 	if pod != nil && pod.New {
 		t.NewRevision.add(request)
@@ -117,7 +119,7 @@ func (r *Run) count(request *recording.Request, drops *dropList) {
 		t.OldRevision.add(request)
 	}
 
-	slot := int(request.Start / t.slot)
+	slot := int(request.Start / t.Grain)
 	sums := &t.before[slot+1]
 	if sums.Sent++; request.Error != "" {
 		drops.add(request, pod)
@@ -132,15 +134,6 @@ func (r *Run) count(request *recording.Request, drops *dropList) {
 	}
 }
 
-func tally[K comparable](tallies map[K]*Tally, key K) *Tally {
-	t := tallies[key]
-	if t == nil {
-		t = &Tally{}
-		tallies[key] = t
-	}
-	return t
-}
-
 func (c Counts) plus(other Counts, sign int) Counts {
 	return Counts{c.Sent + sign*other.Sent, c.OK + sign*other.OK, c.Balanced + sign*other.Balanced,
 		c.Latency + time.Duration(sign)*other.Latency}
@@ -150,7 +143,7 @@ func (c Counts) plus(other Counts, sign int) Counts {
 func (c Counts) MeanLatency() time.Duration { return c.Latency / time.Duration(max(1, c.OK)) }
 
 func (t *Traffic) slots(during Span) (from, to int) {
-	index := func(at time.Duration) int { return int(min(max(0, at/t.slot), time.Duration(len(t.slowest)))) }
+	index := func(at time.Duration) int { return int(min(max(0, at/t.Grain), time.Duration(len(t.slowest)))) }
 	return index(during.From), max(index(during.From), index(during.To))
 }
 
@@ -160,7 +153,6 @@ func (t *Traffic) During(span Span) Counts {
 	return t.before[to].plus(t.before[from], -1)
 }
 
-// Slowest is the worst latency of a good request sent in a span.
 func (t *Traffic) Slowest(span Span) (slowest time.Duration) {
 	from, to := t.slots(span)
 	for _, latency := range t.slowest[from:to] {
@@ -169,5 +161,28 @@ func (t *Traffic) Slowest(span Span) (slowest time.Duration) {
 	return slowest
 }
 
-// Grain is the shortest span that During and Slowest can tell apart.
-func (t *Traffic) Grain() time.Duration { return t.slot }
+func (t *Traffic) DropsBefore(at time.Duration) int {
+	return sort.Search(len(t.Drops), func(i int) bool { return t.Drops[i].Start >= at })
+}
+
+// identify returns the pod that a request is known to have reached, or nil.
+// Names and addresses are reused, so it picks the newest such pod that existed when the connection was opened.
+func (r *Run) identify(request *recording.Request) *Pod {
+	if request.Pod == "" && request.Peer == "" {
+		return nil
+	}
+	candidates := r.byName[request.Pod]
+	if request.Pod == "" || len(candidates) == 0 {
+		candidates = r.byPeer[request.Peer]
+	}
+	opened := request.Start - request.ConnectionAge
+	if r.Load.Route != recording.Direct {
+		opened = request.End
+	}
+	for _, pod := range slices.Backward(candidates) {
+		if r.seenAt(pod.Created).From <= opened || pod == candidates[0] {
+			return pod
+		}
+	}
+	return nil
+}
