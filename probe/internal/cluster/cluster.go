@@ -1,4 +1,4 @@
-// Package cluster connects to the API server, and words its errors.
+// Package cluster connects to the API server, and explains its errors.
 package cluster
 
 import (
@@ -111,7 +111,7 @@ func (c *Client) Require(ctx context.Context, resource schema.GroupResource, nam
 				Namespace: c.Namespace, Verb: verb, Group: resource.Group, Resource: base, Subresource: subresource, Name: name,
 			}},
 		}, meta.CreateOptions{})
-		// Where the question itself is not allowed, the real request will tell.
+		// If the access review itself fails, go on: the real request will show any denial.
 		if err == nil && !review.Status.Allowed {
 			return c.forbidden(verb + " " + resource.String())
 		}
@@ -129,7 +129,7 @@ func (c *Client) forbidden(action string) error {
 	return fmt.Errorf("no permission to %s in namespace %s: ask for it ('%s' prints a role)", action, c.Namespace, command)
 }
 
-// Explain words the failure of an action, such as "list services", with the way out.
+// Explain turns the failure of an action, such as "list services", into a message that says what to do.
 func (c *Client) Explain(action string, err error) error {
 	var status apierrors.APIStatus
 	switch {
@@ -145,5 +145,5 @@ func (c *Client) Explain(action string, err error) error {
 	return fmt.Errorf("cannot %s: %w", action, err)
 }
 
-// Quotas and admission policies answer Forbidden too, and their own words are the useful ones.
+// deniedByRole matches RBAC's denials only. Quotas and admission policies also answer Forbidden, with useful messages.
 var deniedByRole = regexp.MustCompile(`User .* cannot \w+ resource`)

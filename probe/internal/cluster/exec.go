@@ -34,20 +34,20 @@ func (c *Client) Exec(ctx context.Context, pod, container string, in io.Reader, 
 	if err != nil {
 		return err
 	}
-	var complaint firstWords
-	if err := executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: in, Stdout: out, Stderr: &complaint}); err != nil {
-		return fmt.Errorf("%w%s", err, &complaint)
+	var stderr prefixBuffer
+	if err := executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: in, Stdout: out, Stderr: &stderr}); err != nil {
+		return fmt.Errorf("%w%s", err, &stderr)
 	}
 	return nil
 }
 
-// firstWords keeps the start of what is written to it. A cancelled stream may still be writing.
-type firstWords struct {
+// prefixBuffer keeps the start of what is written to it. It locks, as a cancelled stream may still be writing.
+type prefixBuffer struct {
 	mu   sync.Mutex
 	text []byte
 }
 
-func (w *firstWords) Write(p []byte) (int, error) {
+func (w *prefixBuffer) Write(p []byte) (int, error) {
 	const limit = 300
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -55,7 +55,7 @@ func (w *firstWords) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (w *firstWords) String() string {
+func (w *prefixBuffer) String() string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.text) == 0 {

@@ -17,7 +17,7 @@ import (
 
 // API is the part of kubernetes.Interface that rollprobe uses, so client-go's fake clientset satisfies it.
 type API interface {
-	Discovery() discovery.DiscoveryInterface
+	Discovery() discovery.DiscoveryInterfaces
 	AuthorizationV1() authorization.AuthorizationV1Interface
 	AutoscalingV2() autoscaling.AutoscalingV2Interface
 	BatchV1() batch.BatchV1Interface
@@ -53,7 +53,7 @@ func newGroups(config *rest.Config, transport *http.Client) (*groups, error) {
 	return &g, errors.Join(errs[:]...)
 }
 
-func (g *groups) Discovery() discovery.DiscoveryInterface                 { return g.discovery }
+func (g *groups) Discovery() discovery.DiscoveryInterfaces                { return g.discovery }
 func (g *groups) AuthorizationV1() authorization.AuthorizationV1Interface { return g.authorization }
 func (g *groups) AutoscalingV2() autoscaling.AutoscalingV2Interface       { return g.autoscaling }
 func (g *groups) BatchV1() batch.BatchV1Interface                         { return g.batch }

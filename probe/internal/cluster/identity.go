@@ -23,7 +23,7 @@ import (
 // Identity says in words which cluster a client reaches, and as whom. It holds no credentials.
 type Identity struct{ Cluster, User string }
 
-// Identity goes by the settings in force, which flags such as --server and --as may have taken from the context's.
+// Identity describes the effective settings, in which flags such as --server and --as override the context.
 func (c *Client) Identity(ctx context.Context) Identity {
 	c.identified.Do(func() {
 		clusterName, userName := c.kubeconfigNames()
@@ -78,7 +78,7 @@ func (c *Client) kubeconfigNames() (cluster, user string) {
 	return cluster, ""
 }
 
-// withoutFlags returns what the context gives by itself, or with another user, or nil if that is nothing.
+// withoutFlags returns the context's configuration with no flags applied, for user if that is not empty. It may return nil.
 func (c *Client) withoutFlags(raw api.Config, user string) *rest.Config {
 	if raw.Contexts[c.Context] == nil {
 		return nil
@@ -88,8 +88,8 @@ func (c *Client) withoutFlags(raw api.Config, user string) *rest.Config {
 	return config
 }
 
-// Overlay returns a kubeconfig that, put before the user's own, gives another program this client's cluster,
-// identity and namespace. It holds credentials only where the user's own context would give others.
+// Overlay returns a kubeconfig to list before the user's own, so that another program gets this client's cluster,
+// identity and namespace. It holds credentials only if they differ from those of the user's context.
 func (c *Client) Overlay() (api.Config, error) {
 	const entry = "rollprobe-run"
 	raw, err := c.Kubeconfig.RawConfig()
@@ -146,7 +146,7 @@ func userEntry(config *rest.Config) *api.AuthInfo {
 	return user
 }
 
-// absolute keeps a flag's relative path from being read against the overlay's folder.
+// absolute resolves a flag's path now, as a relative one would be read from the overlay's folder.
 func absolute(path string) string {
 	if whole, err := filepath.Abs(path); err == nil && path != "" {
 		return whole

@@ -25,7 +25,7 @@ import (
 
 const (
 	renewEvery = 2 * time.Second
-	// A holder that has not renewed for deadAfter is dead. Waiting to see that needs no shared clock.
+	// A holder that is seen not to renew for deadAfter is dead. Watching for that needs no synchronized clocks.
 	deadAfter = 10 * time.Second
 )
 
@@ -42,7 +42,7 @@ type Lock struct {
 	lost    atomic.Bool
 }
 
-// Name is that of a workload's Lease.
+// Name returns the name of a workload's Lease.
 func Name(kind *workload.Kind, name string) string {
 	const longest = 253
 	name = "rollprobe-" + kind.Short + "-" + name
@@ -65,7 +65,7 @@ func Acquire(ctx context.Context, w *workload.Workload) (*Lock, error) {
 		},
 	}
 	for l.lease == nil {
-		held, err := l.try(ctx, wanted)
+		held, err := l.tryAcquire(ctx, wanted)
 		switch {
 		case apierrors.IsForbidden(err):
 			return nil, ErrNotPermitted
@@ -83,11 +83,11 @@ func Acquire(ctx context.Context, w *workload.Workload) (*Lock, error) {
 	return l, nil
 }
 
-// try sets l.lease, or returns the Lease of a live holder. A dead holder's is deleted.
-func (l *Lock) try(ctx context.Context, wanted *coordination.Lease) (*coordination.Lease, error) {
+// tryAcquire sets l.lease, or returns the Lease of a live holder, or deletes the Lease of a dead one.
+func (l *Lock) tryAcquire(ctx context.Context, wanted *coordination.Lease) (*coordination.Lease, error) {
 	ctx, cancel := context.WithTimeout(ctx, 4*deadAfter)
 	defer cancel()
-	// An interrupt must not leave it unknown whether the Lease was made.
+	// Ignore an interrupt during Create, or a Lease might be created and never released.
 	creating, done := context.WithTimeout(context.WithoutCancel(ctx), deadAfter)
 	defer done()
 	created, err := l.api.Create(creating, wanted, meta.CreateOptions{})
@@ -141,7 +141,7 @@ func (l *Lock) renew(ctx context.Context) {
 		attempt, cancel := context.WithTimeout(ctx, renewEvery)
 		_, err := l.api.Patch(attempt, l.lease.Name, types.MergePatchType, patch, meta.PatchOptions{})
 		cancel()
-		// Any other failure is the watch's to report, and the next turn tries again.
+		// Other failures are retried at the next renewal. The workload's watch reports a lost API server.
 		if apierrors.IsNotFound(err) || apierrors.IsConflict(err) || apierrors.IsInvalid(err) {
 			l.lost.Store(true)
 			return

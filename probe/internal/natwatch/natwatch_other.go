@@ -14,7 +14,7 @@ type Watcher struct{}
 // Start fails: there is no conntrack here.
 func Start(netip.AddrPort) (*Watcher, error) { return nil, errors.ErrUnsupported }
 
-// Trace knows nothing.
+// Trace finds no pod.
 func (*Watcher) Trace(_, _ netip.AddrPort, _ time.Time) (netip.Addr, bool) {
 	return netip.Addr{}, false
 }

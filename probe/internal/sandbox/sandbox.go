@@ -22,13 +22,13 @@ import (
 const (
 	label = "rollprobe/throw-away"
 	// heartbeat is an annotation with the time at which the namespace was last known to be in use.
-	heartbeat      = "rollprobe/in-use"
-	beatEvery      = 30 * time.Second
-	abandonedAfter = 10 * time.Minute
-	removeLimit    = 2 * time.Minute
-	pollEvery      = 100 * time.Millisecond
-	leastPatience  = 20 * time.Second
-	// routeLag lets the nodes learn of the last pod before load starts.
+	heartbeat       = "rollprobe/in-use"
+	heartbeatEvery  = 30 * time.Second
+	abandonedAfter  = 10 * time.Minute
+	removeLimit     = 2 * time.Minute
+	pollEvery       = 100 * time.Millisecond
+	minStallTimeout = 20 * time.Second
+	// routeLag gives the nodes time to add routes to the last pod before load starts.
 	routeLag = 2 * time.Second
 )
 
@@ -38,7 +38,7 @@ type Sandbox struct {
 	stop   context.CancelFunc
 }
 
-// Check finds what would keep objects out of a sandbox, and changes nothing but their namespace, which it clears.
+// Check finds reasons why objects cannot go into a sandbox. It clears their namespace, and changes nothing in the cluster.
 func Check(ctx context.Context, client *cluster.Client, objects []*unstructured.Unstructured) error {
 	ctx, cancel := client.Bound(ctx)
 	defer cancel()
@@ -57,10 +57,10 @@ func Check(ctx context.Context, client *cluster.Client, objects []*unstructured.
 
 // Create makes a namespace and points client at it. It also deletes those of runs that were killed.
 func Create(ctx context.Context, client *cluster.Client) (*Sandbox, error) {
-	// An interrupt must not leave it unknown whether the namespace was made.
+	// Ignore an interrupt here, or a namespace might be created and never removed.
 	ctx, cancel := client.Bound(context.WithoutCancel(ctx))
 	defer cancel()
-	sweep(ctx, client)
+	deleteAbandoned(ctx, client)
 	name, err := create(ctx, client, nil)
 	if err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func Create(ctx context.Context, client *cluster.Client) (*Sandbox, error) {
 	client.Namespace = name
 	s := &Sandbox{client: client}
 	ctx, s.stop = context.WithCancel(context.Background())
-	go s.beat(ctx)
+	go s.sendHeartbeats(ctx)
 	return s, nil
 }
 
@@ -84,10 +84,10 @@ func create(ctx context.Context, client *cluster.Client, dryRun []string) (strin
 	return name, client.Explain("create a namespace", err)
 }
 
-func sweep(ctx context.Context, client *cluster.Client) {
+func deleteAbandoned(ctx context.Context, client *cluster.Client) {
 	namespaces, err := client.CoreV1().Namespaces().List(ctx, meta.ListOptions{LabelSelector: label + "," + cluster.ManagedBy + "=rollprobe"})
 	if err != nil {
-		return // sweeping is a courtesy, and needs one more permission
+		return // this clean-up is optional, and needs permission to list namespaces
 	}
 	for _, namespace := range namespaces.Items {
 		if used, err := time.Parse(time.RFC3339, namespace.Annotations[heartbeat]); err == nil && time.Since(used) > abandonedAfter {
@@ -96,14 +96,14 @@ func sweep(ctx context.Context, client *cluster.Client) {
 	}
 }
 
-func (s *Sandbox) beat(ctx context.Context) {
-	for ticks := time.Tick(beatEvery); ; {
+func (s *Sandbox) sendHeartbeats(ctx context.Context) {
+	for ticks := time.Tick(heartbeatEvery); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case now := <-ticks:
 			patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, heartbeat, now.UTC().Format(time.RFC3339))
-			// Many beats would have to fail before that mattered.
+			// A failure matters only if it lasts for abandonedAfter.
 			_, _ = s.client.CoreV1().Namespaces().Patch(ctx, s.client.Namespace, types.MergePatchType, patch, meta.PatchOptions{})
 		}
 	}
@@ -111,7 +111,7 @@ func (s *Sandbox) beat(ctx context.Context) {
 
 // Fill applies objects that have passed Check, and waits until the workloads among them are available.
 func (s *Sandbox) Fill(ctx context.Context, objects []*unstructured.Unstructured, timeout, stallTimeout time.Duration) error {
-	timeout = max(timeout, 6*leastPatience)
+	timeout = max(timeout, 6*minStallTimeout)
 	ctx, cancel := context.WithTimeout(ctx, 2*timeout)
 	defer cancel()
 	applier := trigger.NewApplier(s.client)
@@ -134,7 +134,7 @@ func (s *Sandbox) Fill(ctx context.Context, objects []*unstructured.Unstructured
 		target, err := workload.Find(ctx, s.client, reference)
 		if err == nil {
 			// Short time-outs are meant for the rollout, not for the first start.
-			err = watch.AwaitSteady(ctx, target, timeout, max(stallTimeout, leastPatience), func(watch.Snapshot) {})
+			err = watch.AwaitSteady(ctx, target, timeout, max(stallTimeout, minStallTimeout), func(watch.Snapshot) {})
 		}
 		if err != nil {
 			return fmt.Errorf("the scenario's manifests did not come up: %w", err)
