@@ -12,8 +12,8 @@ import (
 	"github.com/rollprobe/rollprobe/probe/internal/cluster"
 )
 
-// Architectures lists those for which there is a program to copy in. It is empty when no node is known to have
-// one of them: the agent then starts anywhere, and the error names the build that is missing.
+// Architectures lists the CPU architectures for which there is a build to copy in. If no node has one of them
+// it returns none, so that the agent starts anywhere and its error names the missing build.
 func Architectures(ctx context.Context, client *cluster.Client, spec Spec) (found []string) {
 	for _, machine := range slices.Sorted(maps.Keys(goArch)) {
 		if _, err := findProgram(spec.Binary, machine); err == nil {
@@ -31,7 +31,7 @@ func Architectures(ctx context.Context, client *cluster.Client, spec Spec) (foun
 	return found
 }
 
-// affinity keeps the agent on nodes that its program runs on. Another image may bring a program of its own.
+// affinity keeps the agent on nodes that a build exists for. It is only a preference with a custom image, which may have its own.
 func (s Spec) affinity() *core.Affinity {
 	if len(s.Architectures) == 0 {
 		return nil

@@ -5,16 +5,15 @@ import "time"
 // maxDrift is how fast two machines' monotonic clocks are taken to move apart, at worst.
 const maxDrift = 100e-6
 
-// clock relates an agent's time to the prober's, from the best round trip so far.
-// Neither side's wall clock plays any part.
+// clock converts an agent's time to the prober's, from the shortest recent ping. It uses no wall clock.
 type clock struct {
-	// offset is added to the agent's times. It was measured at the prober's time measured.
+	// offset is added to the agent's times. measured is when it was measured, on the prober's clock.
 	offset, measured time.Duration
 	halfTrip         time.Duration
 	samples          int
 }
 
-// observe takes a ping that left at sent, reached the agent at its time there, and was back at back.
+// observe takes one ping: sent and back are on the prober's clock, and there is on the agent's.
 func (c *clock) observe(sent, there, back time.Duration) {
 	halfTrip := (back - sent) / 2
 	if c.samples++; c.samples == 1 || halfTrip < c.errorAt(back) {

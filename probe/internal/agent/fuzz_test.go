@@ -12,12 +12,12 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// takeReplies gives a stream to a link, and requires that the prober can still read its own recording.
+// takeReplies feeds an agent's stream to the prober, and requires that its recording can still be read.
 func takeReplies(t *testing.T, stream []byte) {
 	var file bytes.Buffer
-	l, w := &link{}, recording.NewWriter(&file, recording.Header{})
-	newFleet([]*link{l}, sender.Config{}, time.Now().Add(-time.Minute), w)
-	if err := receive(bytes.NewReader(stream), l.take); err == nil || l.have > bytes.Count(stream, []byte("\n")) {
+	l, w := &remote{}, recording.NewWriter(&file, recording.Header{})
+	newSender([]*remote{l}, sender.Config{}, time.Now().Add(-time.Minute), w)
+	if err := receive(bytes.NewReader(stream), l.handleReply); err == nil || l.have > bytes.Count(stream, []byte("\n")) {
 		t.Errorf("got %d batches and %v, want one a line at most, and a reason for the end", l.have, err)
 	}
 	if err := w.Flush(); err != nil {
@@ -48,7 +48,7 @@ func FuzzReplies(f *testing.F) {
 	f.Fuzz(takeReplies)
 }
 
-// Checksums keep FuzzReplies out of the batches, so this one makes them.
+// FuzzReplies cannot change a batch without breaking its checksum, so this test builds valid batches.
 func FuzzBatches(f *testing.F) {
 	const decade = 10 * 365 * 24 * time.Hour
 	f.Add(int64(5), int64(9), int64(time.Second), int64(time.Second), []byte(`{"at":1,"check":{"pod":"a"}}`))
@@ -64,28 +64,28 @@ func FuzzBatches(f *testing.F) {
 	})
 }
 
-// FuzzOrders sends no load: a Config is prepared, and never run.
-func FuzzOrders(f *testing.F) {
+// FuzzControlMessages sends no load: a Config is prepared, and never run.
+func FuzzControlMessages(f *testing.F) {
 	f.Add([]byte(`{"Have":1,"Ping":5}` + "\n" + `{"Have":0,"Pods":[{"UID":"a","IP":"127.0.0.1"}]}` + "\n" + `{"Have":9,"Stop":true}` + "\n"))
 	f.Add([]byte(`{"Have":1}` + "\n" + `{"Have":-9223372036854775808}` + "\n"))
 	f.Add([]byte(`{"Config":{"Load":{"Protocol":"http","Rate":1,"Lanes":"AAE=","Backends":2,"Targets":[{"method":"GET","url":"http://127.0.0.1:1/"}]}}}` + "\n"))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		s := newServer(time.Now(), abandonAfter)
 		sent, received, confirmed := 0, 0, 0
-		err := receive(bytes.NewReader(stream), func(o order) error {
+		err := receive(bytes.NewReader(stream), func(o control) error {
 			if o.Config != nil {
 				_, _ = sender.New(*o.Config, s.epoch, s) // it may refuse, but not panic
 			}
 			o.Config, confirmed = nil, max(confirmed, o.Have)
-			s.batches = append(s.batches, reply{Number: s.forgotten + len(s.batches) + 1})
-			for _, batch := range s.obey(o, reply{}, &sent)[1:] {
+			s.batches = append(s.batches, reply{Number: s.discarded + len(s.batches) + 1})
+			for _, batch := range s.handleControl(o, reply{}, &sent)[1:] {
 				if batch.Number <= received || batch.Number > max(received, confirmed)+1 {
 					t.Errorf("got batch %d after %d, with %d confirmed", batch.Number, received, confirmed)
 				}
 				received = batch.Number
 			}
-			if s.forgotten > confirmed {
-				t.Errorf("it forgot %d batches, with %d confirmed", s.forgotten, confirmed)
+			if s.discarded > confirmed {
+				t.Errorf("it forgot %d batches, with %d confirmed", s.discarded, confirmed)
 			}
 			return nil
 		})

@@ -16,8 +16,8 @@ import (
 	"github.com/klauspost/compress/gzip"
 )
 
-// survey prints the pod's architecture, and then a word for each thing that the image offers.
-var survey = `: >` + folder + `/copying; uname -m
+// inspectScript prints the pod's architecture, then "gzip" and "rollprobe" if the image has usable ones.
+var inspectScript = `: >` + folder + `/copying; uname -m
 ! command -v gzip >/dev/null || echo gzip
 ! test "$(rollprobe agent protocol 2>/dev/null)" = ` + strconv.Itoa(Protocol) + ` || echo rollprobe`
 
@@ -28,7 +28,7 @@ func (a *Agents) install(ctx context.Context, pod string) error {
 	ctx, cancel := context.WithTimeout(ctx, copyLimit)
 	defer cancel()
 	var output bytes.Buffer
-	if err := a.exec(ctx, pod, nil, &output, "sh", "-c", survey); err != nil {
+	if err := a.client.Exec(ctx, pod, container, nil, &output, "sh", "-c", inspectScript); err != nil {
 		return fmt.Errorf("cannot run a command in its pod (%w): check that 'kubectl exec' works here", err)
 	}
 	found := append(strings.Fields(output.String()), "")
@@ -48,7 +48,7 @@ func (a *Agents) install(ctx context.Context, pod string) error {
 	}
 	script := fmt.Sprintf(`%[1]s agent protocol >/dev/null && echo 'exec %[1]s "$@"' >%[2]s.part && mv %[2]s.part %[2]s`,
 		command, launcher)
-	if err := a.exec(ctx, pod, nil, io.Discard, "sh", "-c", script); err != nil {
+	if err := a.client.Exec(ctx, pod, container, nil, io.Discard, "sh", "-c", script); err != nil {
 		return fmt.Errorf("rollprobe does not run in its pod (%w): pass --agent-binary with a static Linux build", err)
 	}
 	return nil
@@ -67,9 +67,9 @@ func (a *Agents) copyIn(ctx context.Context, pod, source, name string, compress 
 		_ = writer.Close()
 		data, unpack = packed.Bytes(), " | gzip -d"
 	}
-	// head ends the command by count, as older API servers cannot pass on the end of the input.
+	// head stops after a byte count, as older API servers cannot signal the end of standard input.
 	script := fmt.Sprintf(`head -c %d%s >"$1" && chmod +x "$1"`, len(data), unpack)
-	return a.exec(ctx, pod, bytes.NewReader(data), io.Discard, "sh", "-c", script, "-", folder+"/"+name)
+	return a.client.Exec(ctx, pod, container, bytes.NewReader(data), io.Discard, "sh", "-c", script, "-", folder+"/"+name)
 }
 
 // findProgram picks a build for the pod's machine: the one given, this one, or one shipped beside it.
@@ -118,7 +118,8 @@ var mappedLibrary = regexp.MustCompile(`(?m)\s(/\S*/[\w.+-]+\.so[\d.]*)$`)
 // 'go install' links against this machine's C library, which the image need not have.
 func withLibraries(program string) (files map[string]string, command string) {
 	files, command = map[string]string{"rollprobe": program}, folder+"/rollprobe"
-	if self, err := os.Stat("/proc/self/exe"); err != nil || !isFile(program, self) {
+	self, _ := os.Stat("/proc/self/exe")
+	if file, _ := os.Stat(program); !os.SameFile(file, self) {
 		return files, command
 	}
 	mapped, _ := os.ReadFile("/proc/self/maps") // without it the program is copied alone, and says what it lacks
@@ -131,12 +132,7 @@ func withLibraries(program string) (files map[string]string, command string) {
 	return files, command
 }
 
-func isFile(path string, file os.FileInfo) bool {
-	info, err := os.Stat(path)
-	return err == nil && os.SameFile(info, file)
-}
-
-// sharedName is the name by which a library is asked for, which its file need not have.
+// sharedName returns a library's soname, which the loader looks for and which may differ from its file name.
 func sharedName(library string) string {
 	if file, err := elf.Open(library); err == nil {
 		defer func() { _ = file.Close() }()

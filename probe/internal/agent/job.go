@@ -18,12 +18,12 @@ import (
 const (
 	// DefaultImage is small, has a shell, and exists for every architecture.
 	DefaultImage = "busybox:1.37"
-	// DefaultStartTimeout is what the cluster autoscaler's FAQ gives for a new node to take a pod.
+	// DefaultStartTimeout is how long a new node may need to take a pod, by the cluster autoscaler's FAQ.
 	DefaultStartTimeout = 5 * time.Minute
 
 	container = "agent"
 	folder    = "/rollprobe"
-	// launcher starts the agent's program, wherever that is. The prober writes it last.
+	// launcher is a script that starts rollprobe. The pod waits for it, so the prober writes it last.
 	launcher = folder + "/run"
 	runLabel = "rollprobe/agent"
 	nobody   = 65534
@@ -46,7 +46,7 @@ type Spec struct {
 	Architectures []string
 	// StartTimeout bounds scheduling and pulling.
 	StartTimeout time.Duration
-	// Binary is a Linux build of rollprobe to copy in. It is found by itself when empty.
+	// Binary is a Linux build of rollprobe to copy in. If it is empty, findProgram looks for one.
 	Binary string
 	// Rate is for all agents together, and Lifetime the longest that the run can take.
 	Rate     float64
@@ -77,7 +77,7 @@ func (s Spec) Avoids(services []core.Service) error {
 func (s Spec) job(run string, shell bool) *batch.Job {
 	command := []string{"rollprobe", "agent", "serve"}
 	if shell {
-		// While a copy is under way, its marker extends the wait.
+		// The file "copying" shows that a copy is under way, and extends the wait.
 		command = []string{"sh", "-c", fmt.Sprintf(`trap exit TERM; n=0; until test -e %[1]s; do
 	n=$((n + 1))
 	if test -e %[2]s/copying; then limit=%[3]d; else limit=%[4]d; fi
@@ -119,7 +119,7 @@ done; exec sh %[1]s agent serve`, launcher, folder, 5*int(copyLimit.Seconds()), 
 	}
 }
 
-// setResources moves a default out of the way of what was given: no request may be above its limit.
+// setResources applies the user's values, and adjusts a default where a request would exceed its limit.
 func (s Spec) setResources(r *core.ResourceRequirements) {
 	maps.Copy(r.Requests, s.Requests)
 	maps.Copy(r.Limits, s.Limits)

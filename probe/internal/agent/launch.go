@@ -25,7 +25,7 @@ import (
 
 const (
 	pollEvery = 200 * time.Millisecond
-	// createLimit is how long the Job may have no pod, where its events cannot be read.
+	// createLimit is how long to wait for the Job to create a pod, when its events cannot be read.
 	createLimit = 10 * time.Second
 )
 
@@ -39,7 +39,7 @@ type Agents struct {
 	pods   []core.Pod
 	// program is the command that runs rollprobe in them.
 	program []string
-	// waiting is told why a pod is not running yet.
+	// waiting is called with the reason why a pod is not running yet.
 	waiting func(reason string)
 }
 
@@ -89,10 +89,11 @@ func (a *Agents) start(ctx context.Context, shell bool) error {
 	ctx, cancel := context.WithTimeout(ctx, a.spec.StartTimeout)
 	defer cancel()
 	job := a.spec.job(rand.String(5), shell)
-	if !a.isOpenShift() { // which assigns a user, and refuses others
+	// OpenShift assigns a user and refuses any other, so set one only where its API is absent.
+	if _, err := a.client.Discovery().ServerResourcesForGroupVersion("security.openshift.io/v1"); err != nil {
 		job.Spec.Template.Spec.SecurityContext.RunAsUser = new(int64(nobody))
 	}
-	// Set first: an interrupted request may have created it all the same.
+	// Set before the request, so that Remove can delete a Job that an interrupted request created.
 	a.job = job
 	created, err := a.client.BatchV1().Jobs(a.client.Namespace).Create(ctx, job, meta.CreateOptions{})
 	if err != nil {
@@ -102,9 +103,9 @@ func (a *Agents) start(ctx context.Context, shell bool) error {
 	var unscheduled string
 	for began := time.Now(); ; time.Sleep(pollEvery) {
 		a.pods, err = a.listPods(ctx)
-		// The client's rate limiter refuses a request just before the deadline.
+		// The client's rate limiter fails a request that is just before the deadline. That is a time-out too.
 		if deadline, _ := ctx.Deadline(); err != nil && time.Until(deadline) < pollEvery {
-			return a.tooLate(unscheduled)
+			return a.timeoutError(unscheduled)
 		}
 		if err != nil {
 			return a.client.Explain("list pods", err)
@@ -132,16 +133,12 @@ func (a *Agents) start(ctx context.Context, shell bool) error {
 	}
 }
 
-func (a *Agents) tooLate(unscheduled string) error {
+func (a *Agents) timeoutError(unscheduled string) error {
 	if unscheduled != "" {
 		return fmt.Errorf("no node takes it after %s (%s): see --agent-toleration, --agent-node-selector, --agent-requests and --agent-start-timeout",
 			a.spec.StartTimeout, unscheduled)
 	}
 	return fmt.Errorf("its pod was not running after %s: look at the events of job/%s, or raise --agent-start-timeout", a.spec.StartTimeout, a.job.Name)
-}
-
-func (a *Agents) exec(ctx context.Context, pod string, in io.Reader, out io.Writer, command ...string) error {
-	return a.client.Exec(ctx, pod, container, in, out, command...)
 }
 
 // Sidecars names the containers that were injected into the agents' pods, and run beside them.
@@ -152,11 +149,6 @@ func (a *Agents) Sidecars() (names []string) {
 		}
 	}
 	return names
-}
-
-func (a *Agents) isOpenShift() bool {
-	_, err := a.client.Discovery().ServerResourcesForGroupVersion("security.openshift.io/v1")
-	return err == nil
 }
 
 func (a *Agents) listPods(ctx context.Context) ([]core.Pod, error) {
@@ -227,28 +219,28 @@ func (a *Agents) Owner() meta.OwnerReference {
 }
 
 // Fleet returns a sender of load that works through the agents.
-func (a *Agents) Fleet(config sender.Config, epoch time.Time, sink sender.Sink) *Fleet {
-	var links []*link
+func (a *Agents) Fleet(config sender.Config, epoch time.Time, sink sender.Sink) *Sender {
+	var remotes []*remote
 	for _, pod := range a.pods {
-		links = append(links, &link{
-			name: pod.Name, node: pod.Spec.NodeName, patience: abandonAfter,
+		remotes = append(remotes, &remote{
+			name: pod.Name, node: pod.Spec.NodeName, giveUpAfter: abandonAfter,
 			attach: func(ctx context.Context, in io.Reader, out io.Writer) error {
-				return a.exec(ctx, pod.Name, in, out, slices.Concat(a.program, []string{"agent", "attach"})...)
+				return a.client.Exec(ctx, pod.Name, container, in, out, slices.Concat(a.program, []string{"agent", "attach"})...)
 			},
-			dead: func(ctx context.Context) error { return a.dead(ctx, pod.Name) },
+			whyDead: func(ctx context.Context) error { return a.whyDead(ctx, pod.Name) },
 		})
 	}
-	return newFleet(links, config, epoch, sink)
+	return newSender(remotes, config, epoch, sink)
 }
 
-func (a *Agents) dead(ctx context.Context, name string) error {
+func (a *Agents) whyDead(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	pods, err := a.listPods(ctx)
 	index := slices.IndexFunc(pods, func(pod core.Pod) bool { return pod.Name == name })
 	switch {
 	case err != nil:
-		return nil // with the API server away, the agent may well be alive
+		return nil // the agent may be alive while the API server is unreachable
 	case index < 0 || pods[index].DeletionTimestamp != nil:
 		return fmt.Errorf("agent %s was deleted", name)
 	}

@@ -16,8 +16,8 @@ import (
 
 const (
 	batchEvery = 100 * time.Millisecond
-	// firstContact is how long an agent waits to be given its work, while other agents start.
-	firstContact = 3 * time.Minute
+	// firstMessageTimeout is how long an agent waits to hear from the prober, while other agents start.
+	firstMessageTimeout = 3 * time.Minute
 )
 
 // Serve is the agent pod's main process. It returns when ctx ends or the prober falls silent.
@@ -46,26 +46,26 @@ func Attach(in io.Reader, out io.Writer) error {
 }
 
 type server struct {
-	epoch    time.Time
-	patience time.Duration
-	silence  *time.Timer
+	epoch       time.Time
+	giveUpAfter time.Duration
+	silence     *time.Timer
 
 	mu     sync.Mutex
 	sender *sender.Sender
 	stop   context.CancelFunc
-	// batches are those not yet confirmed, after the first forgotten ones.
+	// batches are not yet confirmed by the prober. discarded counts the earlier ones, which are.
 	batches   []reply
-	forgotten int
+	discarded int
 	current   net.Conn
 
-	// recordMu guards the batch being written, apart from mu, which is held while calling the sender.
+	// recordMu guards the batch being written. It is not mu, because the sender may record while mu is held.
 	recordMu sync.Mutex
 	buffer   *bytes.Buffer
 	writer   *recording.Writer
 }
 
-func newServer(epoch time.Time, patience time.Duration) *server {
-	s := &server{epoch: epoch, patience: patience, silence: time.NewTimer(firstContact), stop: func() {}}
+func newServer(epoch time.Time, giveUpAfter time.Duration) *server {
+	s := &server{epoch: epoch, giveUpAfter: giveUpAfter, silence: time.NewTimer(firstMessageTimeout), stop: func() {}}
 	s.takeBatch()
 	return s
 }
@@ -77,7 +77,7 @@ func (s *server) serve(ctx context.Context, listener net.Listener) error {
 			if err != nil {
 				return
 			}
-			go s.converse(conn)
+			go s.serveStream(conn)
 		}
 	}()
 	select {
@@ -93,22 +93,22 @@ func (s *server) serve(ctx context.Context, listener net.Listener) error {
 	return listener.Close()
 }
 
-// converse answers each order with the time, and then with the batches that this stream has not had.
-func (s *server) converse(conn net.Conn) {
+// serveStream answers each control message with the time, and then with the batches not yet sent on this stream.
+func (s *server) serveStream(conn net.Conn) {
 	defer func() { _ = conn.Close() }()
 	s.mu.Lock()
 	if s.current != nil {
-		_ = s.current.Close() // the prober has given that stream up
+		_ = s.current.Close() // the prober has abandoned the previous stream
 	}
 	s.current = conn
 	s.mu.Unlock()
 
 	out, sent := json.NewEncoder(conn), 0
-	// Whatever ends the stream, the prober makes another.
-	_ = receive(conn, func(o order) error {
-		answer := reply{Protocol: Protocol, Ping: o.Ping, Now: time.Since(s.epoch)}
-		s.silence.Reset(s.patience)
-		for _, message := range s.obey(o, answer, &sent) {
+	// The error does not matter, as the prober opens another stream.
+	_ = receive(conn, func(c control) error {
+		answer := reply{Protocol: Protocol, Ping: c.Ping, Now: time.Since(s.epoch)}
+		s.silence.Reset(s.giveUpAfter)
+		for _, message := range s.handleControl(c, answer, &sent) {
 			if err := out.Encode(message); err != nil {
 				return err
 			}
@@ -117,24 +117,24 @@ func (s *server) converse(conn net.Conn) {
 	})
 }
 
-func (s *server) obey(o order, answer reply, sent *int) []reply {
+func (s *server) handleControl(c control, answer reply, sent *int) []reply {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if o.Config != nil && s.sender == nil {
-		if err := s.start(*o.Config, o.StartAt); err != nil {
+	if c.Config != nil && s.sender == nil {
+		if err := s.start(*c.Config, c.StartAt); err != nil {
 			answer.Error = err.Error()
 		}
 	}
-	if answer.Configured = s.sender != nil; answer.Configured && o.Pods != nil {
-		s.sender.SetPods(*o.Pods)
+	if answer.Configured = s.sender != nil; answer.Configured && c.Pods != nil {
+		s.sender.SetPods(*c.Pods)
 	}
-	if o.Stop {
+	if c.Stop {
 		s.stop()
 	}
-	confirmed := min(max(o.Have, s.forgotten)-s.forgotten, len(s.batches))
-	s.batches, s.forgotten = s.batches[confirmed:], s.forgotten+confirmed
-	unsent := s.batches[max(0, *sent-s.forgotten):]
-	*sent = s.forgotten + len(s.batches)
+	confirmed := min(max(c.Have, s.discarded)-s.discarded, len(s.batches))
+	s.batches, s.discarded = s.batches[confirmed:], s.discarded+confirmed
+	unsent := s.batches[max(0, *sent-s.discarded):]
+	*sent = s.discarded + len(s.batches)
 	return append([]reply{answer}, unsent...)
 }
 
@@ -157,7 +157,7 @@ func (s *server) start(config sender.Config, at time.Duration) (err error) {
 			case <-time.After(batchEvery):
 			}
 			s.mu.Lock()
-			batch.Protocol, batch.Number, batch.Batch = Protocol, s.forgotten+len(s.batches)+1, s.takeBatch()
+			batch.Protocol, batch.Number, batch.Batch = Protocol, s.discarded+len(s.batches)+1, s.takeBatch()
 			s.batches = append(s.batches, batch)
 			s.mu.Unlock()
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -27,8 +28,13 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// bench is a target, and the prober's record of the load on it.
-type bench struct {
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // these tests mostly wait, so more can run than there are cores
+	m.Run()
+}
+
+// testTarget is an HTTP server with its log of arrivals, and the prober's record of the load on it.
+type testTarget struct {
 	epoch  time.Time
 	config sender.Config
 
@@ -38,8 +44,8 @@ type bench struct {
 	clockError time.Duration
 }
 
-func newBench(t *testing.T, epoch time.Time, limit time.Duration) *bench {
-	b := &bench{epoch: epoch, arrivals: map[uint64][]time.Duration{}}
+func newTestTarget(t *testing.T, epoch time.Time, limit time.Duration) *testTarget {
+	b := &testTarget{epoch: epoch, arrivals: map[uint64][]time.Duration{}}
 	target := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		seq, _ := strconv.ParseUint(r.Header.Get("X-Vegeta-Seq"), 10, 64)
 		b.mu.Lock()
@@ -54,13 +60,13 @@ func newBench(t *testing.T, epoch time.Time, limit time.Duration) *bench {
 	return b
 }
 
-func (b *bench) Request(r recording.Request) {
+func (b *testTarget) Request(r recording.Request) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.requests = append(b.requests, r)
 }
 
-func (b *bench) Fact(fact recording.Fact) {
+func (b *testTarget) Fact(fact recording.Fact) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if fact.Sender != nil {
@@ -68,18 +74,18 @@ func (b *bench) Fact(fact recording.Fact) {
 	}
 }
 
-func (b *bench) recorded() int {
+func (b *testTarget) recorded() int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return len(b.requests)
 }
 
-func (b *bench) run(ctx context.Context, links ...*link) error {
-	return newFleet(links, b.config, b.epoch, b).Run(ctx)
+func (b *testTarget) run(ctx context.Context, remotes ...*remote) error {
+	return newSender(remotes, b.config, b.epoch, b).Run(ctx)
 }
 
 // check compares the record with the target's own log.
-func (b *bench) check(t *testing.T) {
+func (b *testTarget) check(t *testing.T) {
 	t.Helper()
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -149,12 +155,12 @@ func (a *testAgent) attach(ctx context.Context, in io.Reader, out io.Writer) err
 	return a.relay(ctx, in, out, 1<<40)
 }
 
-func linkOver(attach func(context.Context, io.Reader, io.Writer) error) *link {
-	return &link{name: "one", patience: abandonAfter, attach: attach, dead: func(context.Context) error { return nil }}
+func remoteOver(attach func(context.Context, io.Reader, io.Writer) error) *remote {
+	return &remote{name: "one", giveUpAfter: abandonAfter, attach: attach, whyDead: func(context.Context) error { return nil }}
 }
 
 // whenLoaded calls then once the prober has some requests.
-func (b *bench) whenLoaded(t *testing.T, then func()) {
+func (b *testTarget) whenLoaded(t *testing.T, then func()) {
 	go func() {
 		for b.recorded() < 5 && t.Context().Err() == nil {
 			time.Sleep(5 * time.Millisecond)
@@ -165,9 +171,9 @@ func (b *bench) whenLoaded(t *testing.T, then func()) {
 
 func TestCutStreamsLoseAndDoubleNothing(t *testing.T) {
 	t.Parallel()
-	b, agent := newBench(t, time.Now(), time.Second), startAgent(t, time.Now())
+	b, agent := newTestTarget(t, time.Now(), time.Second), startAgent(t, time.Now())
 	var streams atomic.Int64
-	err := b.run(t.Context(), linkOver(func(ctx context.Context, in io.Reader, out io.Writer) error {
+	err := b.run(t.Context(), remoteOver(func(ctx context.Context, in io.Reader, out io.Writer) error {
 		return agent.relay(ctx, in, out, 700+301*streams.Add(1))
 	}))
 	if err != nil || streams.Load() < 3 || b.recorded() != 50 {
@@ -178,12 +184,12 @@ func TestCutStreamsLoseAndDoubleNothing(t *testing.T) {
 
 func TestAgentsWithOtherClocksShareTheLoadAndDrain(t *testing.T) {
 	t.Parallel()
-	b := newBench(t, time.Now().Add(-30*time.Second), 20*time.Second)
+	b := newTestTarget(t, time.Now().Add(-30*time.Second), 20*time.Second)
 	behind, ahead := startAgent(t, time.Now()), startAgent(t, time.Now().Add(-time.Minute))
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	b.whenLoaded(t, stop)
-	if err := b.run(ctx, linkOver(behind.attach), linkOver(ahead.attach)); err != nil {
+	if err := b.run(ctx, remoteOver(behind.attach), remoteOver(ahead.attach)); err != nil {
 		t.Fatal(err)
 	}
 	b.check(t)
@@ -198,12 +204,12 @@ func TestAgentsWithOtherClocksShareTheLoadAndDrain(t *testing.T) {
 
 func TestLostAgentIsAnError(t *testing.T) {
 	t.Parallel()
-	for want, adjust := range map[string]func(l *link, spare *testAgent){
-		"it was evicted": func(l *link, _ *testAgent) {
-			l.dead = func(context.Context) error { return errors.New("it was evicted") }
+	for want, adjust := range map[string]func(l *remote, spare *testAgent){
+		"it was evicted": func(l *remote, _ *testAgent) {
+			l.whyDead = func(context.Context) error { return errors.New("it was evicted") }
 		},
-		"could not be reached": func(l *link, _ *testAgent) { l.patience = 300 * time.Millisecond },
-		"it was restarted": func(l *link, spare *testAgent) {
+		"could not be reached": func(l *remote, _ *testAgent) { l.giveUpAfter = 300 * time.Millisecond },
+		"it was restarted": func(l *remote, spare *testAgent) {
 			first := l.attach
 			l.attach = func(ctx context.Context, in io.Reader, out io.Writer) error {
 				var failed *net.OpError
@@ -216,8 +222,8 @@ func TestLostAgentIsAnError(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
-			b, agent := newBench(t, time.Now(), 10*time.Second), startAgent(t, time.Now())
-			l := linkOver(agent.attach)
+			b, agent := newTestTarget(t, time.Now(), 10*time.Second), startAgent(t, time.Now())
+			l := remoteOver(agent.attach)
 			adjust(l, startAgent(t, time.Now()))
 			b.whenLoaded(t, agent.kill)
 			if err := b.run(t.Context(), l); err == nil || !strings.Contains(err.Error(), want) {
@@ -229,12 +235,12 @@ func TestLostAgentIsAnError(t *testing.T) {
 
 func TestAbandonedAgentStopsItsLoad(t *testing.T) {
 	t.Parallel()
-	b := newBench(t, time.Now(), time.Minute)
+	b := newTestTarget(t, time.Now(), time.Minute)
 	s := newServer(b.epoch, 200*time.Millisecond)
 	prober, conn := net.Pipe()
-	go s.converse(conn)
+	go s.serveStream(conn)
 	go func() { _, _ = io.Copy(io.Discard, prober) }()
-	if err := json.NewEncoder(prober).Encode(order{Config: &b.config}); err != nil {
+	if err := json.NewEncoder(prober).Encode(control{Config: &b.config}); err != nil {
 		t.Fatal(err)
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -266,7 +272,7 @@ func TestStrangeAgentsAreRefused(t *testing.T) {
 		ours + `"Number":1,"Batch":"eA=="}`: "not understood",
 		ours + `"Error":"bad certificate"}`: "bad certificate",
 	} {
-		err := newBench(t, time.Now(), time.Second).run(t.Context(), linkOver(func(_ context.Context, _ io.Reader, out io.Writer) error {
+		err := newTestTarget(t, time.Now(), time.Second).run(t.Context(), remoteOver(func(_ context.Context, _ io.Reader, out io.Writer) error {
 			_, err := io.WriteString(out, said+"\n")
 			return err
 		}))
@@ -279,8 +285,8 @@ func TestStrangeAgentsAreRefused(t *testing.T) {
 func TestEndlessLineIsRefused(t *testing.T) {
 	t.Parallel()
 	line := bytes.NewReader(make([]byte, maxMessage+1))
-	if err := receive(line, func(reply) error { return nil }); !errors.Is(err, errGarbled) {
-		t.Errorf("got %v, want %v", err, errGarbled)
+	if err := receive(line, func(reply) error { return nil }); !errors.Is(err, errBadStream) {
+		t.Errorf("got %v, want %v", err, errBadStream)
 	}
 }
 

@@ -105,7 +105,7 @@ type Response struct {
 	scratch          [maxStderr]byte
 }
 
-// Reset starts on the next response, from source.
+// Reset starts reading a response from source. It never reads past that response's end.
 func (r *Response) Reset(source io.Reader) {
 	r.Stderr, r.source, r.content, r.padding, r.err = r.Stderr[:0], source, 0, 0, nil
 }
@@ -174,7 +174,7 @@ func (r *Response) readStderr(size int) error {
 	return nil
 }
 
-// take returns the next bytes, which last until the next call.
+// take returns the next size bytes, which are valid until the next call.
 func (r *Response) take(size int) ([]byte, error) {
 	_, err := io.ReadFull(r.source, r.scratch[:size])
 	return r.scratch[:size], unexpected(err)

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// Thousands of targets may share one large body, so nothing makes a copy of it for each.
+// Thousands of targets may share one large body, so this file avoids a copy for each.
 
 // bodyID is equal for the targets that share a body.
 type bodyID struct {
@@ -26,7 +26,7 @@ type encodingKey struct {
 	body    bodyID
 }
 
-// encodeOnce returns what encode first gave for this purpose and body.
+// encodeOnce caches the result of encode for a purpose and a body.
 func encodeOnce[T any](c *Client, purpose string, body []byte, encode func() (T, error)) (T, error) {
 	key := encodingKey{purpose, idOf(body)}
 	if known, found := c.encodings[key].(T); found {
@@ -50,7 +50,7 @@ type packedConfig struct {
 	BodyOf []int
 }
 
-// MarshalJSON implements json.Marshaler.
+// MarshalJSON writes each body once.
 func (c Config) MarshalJSON() ([]byte, error) {
 	packed, indexes := packedConfig{plainConfig: plainConfig(c)}, map[bodyID]int{}
 	packed.Targets = slices.Clone(c.Targets)
@@ -64,7 +64,7 @@ func (c Config) MarshalJSON() ([]byte, error) {
 	return json.Marshal(packed)
 }
 
-// UnmarshalJSON implements json.Unmarshaler.
+// UnmarshalJSON makes the targets share their bodies again.
 func (c *Config) UnmarshalJSON(data []byte) error {
 	var packed packedConfig
 	if err := json.Unmarshal(data, &packed); err != nil {

@@ -22,7 +22,7 @@ const (
 	proberStalled    = recording.ProberStalled
 )
 
-// The bare numbers are Winsock's.
+// The plain numbers are the Windows socket errors with the same meaning.
 var (
 	localErrors = map[syscall.Errno]string{
 		syscall.EADDRNOTAVAIL: outOfPorts, syscall.EADDRINUSE: outOfPorts, 10048: outOfPorts,
@@ -37,7 +37,7 @@ var (
 	}
 )
 
-// fail records err as the fate of r, which got as far as r.Stage.
+// classify records a transport's or a parser's error in r, which got as far as r.Stage.
 func classify(r *recording.Request, err error) {
 	errno, _ := errors.AsType[syscall.Errno](err)
 	dns, _ := errors.AsType[*net.DNSError](err)
@@ -63,7 +63,7 @@ func classify(r *recording.Request, err error) {
 	case errors.Is(err, fastcgi.ErrRejected):
 		r.Error = "fastcgi-rejected"
 	case operation != nil, r.Stage == recording.Waiting:
-		// With no errno and no byte of an answer, only TLS is left. Its alerts are OpErrors.
+		// An error with no errno, before any byte of a response, can only be from TLS. TLS alerts are OpErrors.
 		r.Error = recording.TLS
 	default:
 		// A parser's message quotes what the server sent, which may be anything.
@@ -92,12 +92,12 @@ func truncate(text string) string {
 	return strings.ToValidUTF8(text[:min(len(text), longestName)], "")
 }
 
-// failure is an error that a protocol names itself. Its detail never quotes the server.
+// failure is an error that a protocol has classified itself. Its detail never quotes the server.
 type failure struct {
 	name, detail string
 	// cause, if set, is the transport's error, which gives the name.
 	cause error
-	// harmless is set when the server is known to have done nothing with the request.
+	// unprocessed is set when the server is known to have done nothing with the request.
 	unprocessed bool
 	// own is set when the fault is the prober's.
 	own bool
@@ -107,7 +107,7 @@ func (f *failure) Error() string { return cmp.Or(f.detail, f.name) }
 
 var (
 	errBodyLacksText = &failure{name: recording.Assertion, detail: "the body lacks the expected text"}
-	// errExpectedStatus ends a request early, and well.
+	// errExpectedStatus ends a request early, as a success.
 	errExpectedStatus = &failure{}
 )
 
@@ -117,7 +117,7 @@ func badStatus(status int, detail string) error {
 	return &failure{name: "http-" + strconv.Itoa(status), detail: detail}
 }
 
-// blame records err, which may be nil, as the fate of r.
+// recordError records any error in r. err may be nil.
 func recordError(r *recording.Request, err error) {
 	switch named, is := errors.AsType[*failure](err); {
 	case err == nil:

@@ -76,7 +76,7 @@ func TestEachFailureHasItsClass(t *testing.T) {
 
 func TestRefused(t *testing.T) {
 	t.Parallel()
-	// The client's end of a connection holds a port that nothing can listen on.
+	// A connected client socket occupies a port on which nothing listens.
 	holder, err := net.Dial("tcp", listen(t).Addr().String())
 	if err != nil {
 		t.Fatal(err)

@@ -14,7 +14,7 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// Tracer learns where the kernel really sent a connection that was dialled at since.
+// Tracer finds the pod to which the kernel's NAT sent a connection that was dialled at since.
 type Tracer interface {
 	Trace(local, remote netip.AddrPort, since time.Time) (peer netip.Addr, stale bool)
 }
@@ -26,7 +26,7 @@ type Client struct {
 	Lookup Lookup
 	// Tracer may be nil.
 	Tracer Tracer
-	// Facts takes what is seen beside the requests, from any goroutine. It may be nil.
+	// Facts receives events other than requests, from any goroutine. It may be nil.
 	Facts func(recording.Fact)
 
 	config        Config
@@ -36,7 +36,7 @@ type Client struct {
 	wantBody      []byte
 	inFlightLimit int
 	software      atomic.Pointer[string]
-	// firstHeaders follows targets, with the header names of each one's first good answer.
+	// firstHeaders has, for each target, the header names of its first good response.
 	firstHeaders []atomic.Uint64
 	redirected   atomic.Bool
 }
@@ -82,7 +82,7 @@ func New(config Config) (*Client, error) {
 	return c, nil
 }
 
-// Software returns what the server called itself in X-Powered-By, if it has.
+// Software returns the first X-Powered-By header that was seen, or "".
 func (c *Client) Software() string {
 	if name := c.software.Load(); name != nil {
 		return *name
@@ -103,7 +103,7 @@ func (c *Client) begin(r *recording.Request) (start, deadline time.Time) {
 	return start, start.Add(c.config.Timeout)
 }
 
-// identify adds what is known of the pod at the other end of link.
+// identify records in r what is known of the pod at the other end of cn.
 func (c *Client) identify(r *recording.Request, cn *conn) {
 	if c.config.Direct {
 		cn.pod = cmp.Or(r.Pod, cn.pod)

@@ -1,4 +1,4 @@
-// Package load sends requests at a constant rate, whatever becomes of the earlier ones.
+// Package load sends requests at a constant rate, without waiting for earlier ones.
 // It never retries, follows a redirect or uses a proxy: each of those would hide a drop.
 package load
 
@@ -32,7 +32,7 @@ type Config struct {
 	Timeout       time.Duration
 	// Backends is how many servers are expected behind the address.
 	Backends int
-	// Direct is set when a connection ends at one pod, so that one answer names the pod for the rest.
+	// Direct is set when there is no proxy on the way, so that all responses on a connection come from one pod.
 	Direct bool
 
 	ExpectStatus []StatusRange
@@ -48,7 +48,7 @@ type Config struct {
 	Insecure      bool
 }
 
-// StatusRange is a range of HTTP statuses, with both ends.
+// StatusRange is an inclusive range of HTTP statuses.
 type StatusRange struct{ From, To int }
 
 // laneRate is one lane's rate in this shard, divided equally into parts.

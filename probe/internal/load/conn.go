@@ -24,7 +24,7 @@ var (
 	bufferPool        = sync.Pool{New: func() any { return &buffers{reader: headerReader{Reader: bufio.NewReader(nil)}} }}
 )
 
-// buffers pass from a closed connection to a new one.
+// buffers are recycled from closed connections, to avoid allocating for each new one.
 type buffers struct {
 	reader  headerReader
 	cgi     *cgiReader
@@ -36,18 +36,18 @@ type buffers struct {
 // conn is one connection, used by one request at a time.
 type conn struct {
 	tcp *net.TCPConn
-	// stream is wire, or TLS over tcp.
+	// stream is socket, or TLS over tcp.
 	stream io.ReadWriter
 	*buffers
 
 	local, remote netip.AddrPort
 	opened        time.Time
 	requests      int
-	// held marks a connection that the pool keeps for as long as the server does.
+	// persistent marks a connection that the pool keeps until the server closes it.
 	persistent bool
 	pod, peer  string
 
-	// The rest is about the current request.
+	// The remaining fields describe the current request.
 	limit             int64
 	received          int64
 	writeErr, readErr error
@@ -67,7 +67,7 @@ func (c *conn) handshake(config *tls.Config) error {
 	return secured.Handshake()
 }
 
-// send keeps a write error for later: a server may answer before it has read the whole request.
+// send stores a write error instead of returning it, as a server may respond before it has read the whole request.
 func (c *conn) send(head, rest []byte) {
 	const oneWrite = 16 << 10
 	c.received, c.readErr = 0, nil
@@ -102,14 +102,14 @@ func connError(readErr, writeErr error) error {
 	return readErr
 }
 
-// usable reports whether the server has left an idle connection alone. Sending on one that it
-// has already closed would invent a drop.
+// usable reports whether nothing has arrived on an idle connection. A request on one that
+// the server has already closed would be a false drop.
 func (c *conn) usable() bool {
 	return c.readErr == nil && c.reader.Buffered() == 0 && c.socket.isQuiet() && !c.hasBufferedTLSRecord()
 }
 
-// hasBufferedTLSRecord finds a close that TLS took from the socket along with the last answer. In TLS 1.3
-// a close is encrypted like any other record, so only a read shows it.
+// hasBufferedTLSRecord detects a close_notify that crypto/tls read along with the last response.
+// TLS 1.3 encrypts it like any other record, so only a read shows it.
 func (c *conn) hasBufferedTLSRecord() bool {
 	secured, isTLS := c.stream.(*tls.Conn)
 	if !isTLS {
@@ -131,7 +131,7 @@ func (c *conn) finish() {
 	c.close()
 }
 
-// abort closes with a reset, which leaves nothing behind.
+// abort closes with a reset, which leaves no socket in TIME_WAIT.
 func (c *conn) abort() {
 	_ = c.tcp.SetLinger(0)
 	c.close()

@@ -93,7 +93,7 @@ func cgiParams(config *Config, request *http.Request) map[string]string {
 	return params
 }
 
-// cgiReader reads an answer's records, and what they hold.
+// cgiReader reads a response's FastCGI records, and the standard output inside them.
 type cgiReader struct {
 	records fastcgi.Response
 	stdout  headerReader

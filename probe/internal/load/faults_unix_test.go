@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"flag"
 	"net/http"
 	"os"
 	"os/exec"
@@ -21,6 +22,7 @@ const proberURL = "LOAD_TEST_PROBER_URL"
 
 // The test binary doubles as a prober that a test can freeze.
 func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // these tests mostly wait, so more can run than there are cores
 	url := os.Getenv(proberURL)
 	if url == "" {
 		os.Exit(m.Run())

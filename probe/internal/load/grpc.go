@@ -19,13 +19,13 @@ import (
 )
 
 const (
-	// grpcPrefix is the flag and the length before each message.
+	// grpcPrefix is the size of the flag and the length before each message.
 	grpcPrefix = 5
 
 	grpcOK, grpcUnknown, grpcNotFound, grpcUnimplemented = 0, 2, 5, 12
 )
 
-// GRPCCodes names gRPC's status codes, by number.
+// grpcCodes names gRPC's status codes, by number.
 var grpcCodes = []string{
 	"ok", "cancelled", "unknown", "invalid-argument", "deadline-exceeded", "not-found", "already-exists",
 	"permission-denied", "resource-exhausted", "failed-precondition", "aborted", "out-of-range", "unimplemented",
@@ -96,7 +96,7 @@ func newGRPCTransport(c *Client, o *origin, target vegeta.Target) (transport, er
 	return &sessionTransport[*h2Session]{h2PoolFor(c, o), call.send}, nil
 }
 
-// send gives the server no deadline, as its error would race with the prober's own time-out.
+// send sets no grpc-timeout, as the server's deadline error would race with the prober's own time-out.
 func (g *grpcCall) send(s *h2Session, r *recording.Request, seq string, deadline time.Time) error {
 	const maxHealthResponse = 1 << 10
 	config := &g.client.config
@@ -129,7 +129,7 @@ func (g *grpcCall) send(s *h2Session, r *recording.Request, seq string, deadline
 	return nil
 }
 
-// explain leaves out the server's own message, which may quote the request.
+// explain suggests a fix. It leaves out the server's own message, which may quote the request.
 func (g *grpcCall) explain(code int) string {
 	switch {
 	case code == grpcUnimplemented && g.health:
@@ -157,7 +157,7 @@ func grpcCodeOf(got h2Response) (int, error) {
 	return code, nil
 }
 
-// grpcBody keeps the start of an answer, up to limit.
+// grpcBody keeps the start of a response, up to limit.
 type grpcBody struct {
 	bodySearch
 	start []byte

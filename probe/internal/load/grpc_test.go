@@ -122,7 +122,7 @@ func TestGRPCStopCutsAndGracefulStopDoesNot(t *testing.T) {
 		<-arrived
 		if graceful {
 			go server.GracefulStop()
-			eventually(t, "the GOAWAY is seen", func() bool { return len(c.facts.all()) > 0 })
+			eventually(t, "the GOAWAY is seen", c.sawGoAway)
 		} else {
 			server.Stop()
 		}
@@ -149,7 +149,7 @@ func TestGRPCAgainstOtherAnswers(t *testing.T) {
 	}
 }
 
-func TestMistakesInCarriedTargets(t *testing.T) {
+func TestMistakesInGRPCAndWebSocketTargets(t *testing.T) {
 	t.Parallel()
 	for want, target := range map[string]vegeta.Target{
 		"/package.Service/Method": {Method: "POST", URL: "grpc://shop/health"},

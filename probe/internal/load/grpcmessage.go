@@ -29,9 +29,9 @@ type grpcMessage struct {
 
 	text            []byte
 	service, method string
-	// reflection has a request's head for each version of that service.
+	// reflection has the encoded request headers for each version of the reflection service.
 	reflection [][]byte
-	// asking lets one call at a time ask for the schema.
+	// fetching is a lock, so that one call at a time fetches the schema.
 	fetching chan struct{}
 }
 
@@ -98,7 +98,7 @@ func (m *grpcMessage) framed(s *h2Session, deadline time.Time) ([]byte, error) {
 	if err == nil {
 		message, err = m.encode(files)
 	}
-	// A mistake stays one, but a connection that failed says nothing of the next.
+	// Cache a result or the user's mistake. After a network error, the next call tries again.
 	if mistake, is := errors.AsType[*failure](err); err == nil || is && mistake.own {
 		m.encoded.Store(&encodedMessage{frameGRPC(message), err})
 	}
@@ -123,7 +123,7 @@ func (m *grpcMessage) fetchSchema(s *h2Session, deadline time.Time) (*descriptor
 		case err != nil || code != grpcOK || !body.isOneMessage():
 			continue
 		}
-		// The answer's list of serialized files has the wire form of a set of them.
+		// The response's list of serialized files has the same encoding as a FileDescriptorSet.
 		files := &descriptorpb.FileDescriptorSet{}
 		eachField(body.start[grpcPrefix:], func(number protowire.Number, _ protowire.Type, value []byte) {
 			if number == filesField {

@@ -8,13 +8,13 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// maxHeaderKept is how much of one header is kept. net/http keeps them all, whole, which for every
-// request in flight to a server that sends headers without end comes to gigabytes.
+// maxHeaderKept is how much of one header is kept. net/http keeps every header whole,
+// which takes gigabytes when many requests are in flight to a server that sends endless headers.
 const maxHeaderKept = 2 << 10
 
 var errBadHeader = errors.New("malformed MIME header line")
 
-// headerReader reads the lines and headers of an answer in constant memory.
+// headerReader reads the lines and headers of a response in constant memory.
 type headerReader struct {
 	*bufio.Reader
 	// text is the start of the current line or header.
@@ -69,7 +69,7 @@ func (f *headerReader) fields(visit func(name, value []byte)) error {
 	}
 }
 
-// keepLine checks a header's line, of which part has been read, to its end.
+// keepLine reads the rest of a header line that starts with part, and refuses control characters.
 func (f *headerReader) keepLine(part []byte, more bool) (err error) {
 	for err == nil {
 		for _, b := range part {
@@ -96,7 +96,7 @@ func startsWithName(field []byte) bool {
 
 func trimSpace(text []byte) []byte { return bytes.Trim(text, " \t") }
 
-// equalFold ignores the case of ASCII letters.
+// equalFold compares without regard to the case of ASCII letters.
 func equalFold(text []byte, word string) bool {
 	return len(text) == len(word) && bytes.EqualFold(text, []byte(word))
 }

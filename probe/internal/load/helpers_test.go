@@ -42,7 +42,7 @@ func newClient(t testing.TB, config Config) *Client {
 	return client
 }
 
-// sendOne leaves the pacer out, so that a busy machine cannot change the outcome.
+// sendOne bypasses the pacer, so that a busy machine cannot change the outcome.
 func sendOne(client *Client) (got recording.Request) {
 	client.targets[0].send(recording.Request{Lane: client.config.Lanes[0]}, func(r recording.Request) { got = r })
 	return got
@@ -119,7 +119,7 @@ func respondWith(text string) func(*net.TCPConn) {
 	}
 }
 
-// serveCounting tells saw of each request, and of its place on its connection, from 1.
+// serveCounting calls saw with each request and its number on its connection, from 1.
 func serveCounting(t *testing.T, saw func(r *http.Request, nth int)) string {
 	return "http://" + serveTCP(t, func(conn *net.TCPConn) {
 		for reader, nth := bufio.NewReader(conn), 1; ; nth++ {

@@ -11,18 +11,18 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// httpHead is what an answer's status line and headers say. The rules are net/http's.
+// httpHead is a response's status line and headers, parsed by net/http's rules.
 type httpHead struct {
 	response
-	// old is set before HTTP/1.1, which brought chunks, and connections that are kept unasked.
+	// old is set for versions before HTTP/1.1, which have no chunks and close by default.
 	old, keepAlive, chunked bool
-	// length is known if it has digits.
+	// length is the Content-Length, and digits its number of digits: 0 if the header is absent.
 	length uint64
 	digits int
 	err    error
 }
 
-// readHTTP reads one final answer. The answer to a HEAD request is bodiless.
+// readHTTP reads one response, skipping any 1xx before it. bodiless is set for a HEAD request.
 func readHTTP(c *conn, bodiless bool, podHeader string, body io.Writer) (response, error) {
 	c.limit = maxHeaderBytes
 	var head httpHead

@@ -21,7 +21,7 @@ func connReading(source io.Reader, size int) *conn {
 	return c
 }
 
-// reading is all that is taken from an answer.
+// reading is the whole result of parsing a response.
 type reading struct {
 	response
 	body   string

@@ -88,7 +88,7 @@ func appendH2Seq(block []byte, seq string) []byte {
 	return append(append(block, byte(len(seq))), seq...)
 }
 
-// h2Response is all that is kept of an answer's headers and trailers.
+// h2Response is what is kept of a response's headers and trailers.
 type h2Response struct {
 	response
 	length, contentType, grpcStatus string
@@ -115,7 +115,7 @@ func (a *h2Response) keep(fields []hpack.HeaderField, podHeader string) {
 	}
 }
 
-// note records how far the answer got, and who gave it.
+// note records in r how far the response got, and which pod sent it.
 func (a *h2Response) note(c *Client, r *recording.Request, err error) {
 	r.Status, r.Pod = a.status, a.pod
 	switch {

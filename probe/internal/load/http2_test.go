@@ -30,7 +30,7 @@ func serveH2(t *testing.T, secure bool, handle http.HandlerFunc) (*httptest.Serv
 	return server, "h2c://" + server.Listener.Addr().String()
 }
 
-// frames is a server's side of one connection, for what no real server can be made to do on cue.
+// frames is a server's side of one connection, for behaviour that a real server cannot be made to show.
 type frames struct {
 	*http2.Framer
 	// nth counts connections, from 1.
@@ -68,7 +68,7 @@ func (f frames) ok(stream uint32) bool { return f.headers(stream, true, ":status
 
 func TestHTTP2SpeaksToARealServer(t *testing.T) {
 	t.Parallel()
-	// The body and the answer are over both sides' windows, and the header is over a frame.
+	// Both bodies are larger than the flow-control windows, and the header is larger than a frame.
 	body, long := strings.Repeat("x", 5<<20)+"end", strings.Repeat("y", 40<<10)
 	for _, secure := range []bool{false, true} {
 		_, address := serveH2(t, secure, func(w http.ResponseWriter, r *http.Request) {
@@ -106,7 +106,7 @@ func TestHTTP2GracefulShutdownDropsNothingThatWasTaken(t *testing.T) {
 	<-arrived
 	stopped := make(chan error)
 	go func() { stopped <- server.Config.Shutdown(t.Context()) }()
-	eventually(t, "the GOAWAY is seen", func() bool { return len(c.facts.all()) > 0 })
+	eventually(t, "the GOAWAY is seen", c.sawGoAway)
 	close(finish)
 	if first, second := <-first, <-second; first.Error != "" || second.Error != "" || !second.Reused {
 		t.Errorf("got %+v and %+v, want two good streams on one connection", first, second)

@@ -145,7 +145,7 @@ func (s *h2Session) readData(frame *http2.DataFrame) {
 	}
 }
 
-// readGoAway needs mu. The streams up to the one that the frame names may still be answered.
+// readGoAway fails the streams after the frame's last one. Earlier ones may still be answered. The caller holds mu.
 func (s *h2Session) readGoAway(frame *http2.GoAwayFrame) {
 	s.goAway = new(frame.ErrCode)
 	s.drain(sessionEnd{closed: frame.ErrCode == http2.ErrCodeNo, cut: frame.ErrCode != http2.ErrCodeNo})

@@ -18,13 +18,13 @@ import (
 )
 
 const (
-	// These three are the protocol's initial values.
+	// These are HTTP/2's initial values.
 	h2FrameSize, h2TableSize, h2FirstWindow = 16 << 10, 4 << 10, 65_535
-	// h2Window costs no memory, as bodies are not kept.
+	// h2Window is the receive window. It costs no memory, as bodies are not kept.
 	h2Window     = 4 << 20
 	h2HeaderSize = 256 << 10
 	h2LastStream = math.MaxInt32 - 2
-	// h2NoTable opens a connection's first header block: it sets HPACK's table size to 0.
+	// h2NoTable starts a connection's first header block. It sets HPACK's table size to 0.
 	h2NoTable = 0x20
 )
 
@@ -37,16 +37,16 @@ type h2Session struct {
 	tcp       *net.TCPConn
 	framer    *http2.Framer
 	closeConn func(abort bool)
-	// unacknowledged is the reader's count of bytes since it last widened the window.
+	// unacknowledged counts the bytes read since the last WINDOW_UPDATE. Only the reader uses it.
 	unacknowledged uint32
 
-	// writing is taken before mu.
+	// writing guards out and block. Lock it before mu.
 	writing sync.Mutex
 	out     *bufio.Writer
 	block   []byte
 
 	mu sync.Mutex
-	// changed tells senders of a wider window, or of a stream's end.
+	// changed wakes senders when a window grows or a stream ends.
 	changed              sync.Cond
 	streams              map[uint32]*h2Stream
 	nextID               uint32
@@ -56,7 +56,7 @@ type h2Session struct {
 	goAway            *http2.ErrCode
 	writeErr, readErr error
 	sessionEnd        sessionEnd
-	// left is closed when the session takes no more requests.
+	// draining is closed when the session takes no more requests.
 	draining chan struct{}
 }
 
@@ -67,7 +67,7 @@ type h2Stream struct {
 	unacknowledged uint32
 	body           io.Writer
 	err            error
-	// shut is set when the server has reset the stream, or will never look at it.
+	// closedByServer is set when the server has reset the stream or will never process it, so no RST_STREAM is needed.
 	closedByServer bool
 	done           chan struct{}
 }
@@ -118,7 +118,7 @@ func openH2(config *Config, cn *conn, secured *tls.Config, deadline time.Time, c
 	return s, nil
 }
 
-// write leaves a failure to the reader, which may yet find a GOAWAY or an answer that came before it.
+// write only stores an error. The reader reports it, as it may first find a GOAWAY or a response.
 func (s *h2Session) write(frames func()) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
@@ -138,7 +138,7 @@ func (s *h2Session) write(frames func()) {
 	}
 }
 
-// roundTrip sends one request on a reserved place, and copies the answer's body to answer.
+// roundTrip sends one request, for which room is reserved, and copies the response's body to sink.
 func (s *h2Session) roundTrip(head []byte, seq string, body []byte, sink io.Writer, deadline time.Time) (h2Response, error) {
 	stream := &h2Stream{body: sink, done: make(chan struct{})}
 	if s.wasIdle() {
@@ -226,7 +226,7 @@ func (s *h2Session) takeWindow(stream *h2Stream, want int, wait bool) int {
 	return 0
 }
 
-// expire gives up the connection too: one to a pod that has vanished would time out for ever.
+// expire times a stream out and retires its connection, because every request to a vanished pod would time out too.
 func (s *h2Session) expire(stream *h2Stream) {
 	s.onStream(stream.id, func(stream *h2Stream) {
 		s.end(stream, os.ErrDeadlineExceeded, false)
@@ -234,7 +234,7 @@ func (s *h2Session) expire(stream *h2Stream) {
 	})
 }
 
-// end needs mu.
+// end finishes a stream. The caller holds mu.
 func (s *h2Session) end(stream *h2Stream, err error, closedByServer bool) {
 	delete(s.streams, stream.id)
 	stream.err, stream.closedByServer = err, closedByServer
@@ -242,7 +242,7 @@ func (s *h2Session) end(stream *h2Stream, err error, closedByServer bool) {
 	s.changed.Broadcast()
 }
 
-// leave needs mu. The first reason counts.
+// drain stops new requests, and keeps the first reason given. The caller holds mu.
 func (s *h2Session) drain(why sessionEnd) {
 	if !s.isDraining() {
 		why.at = time.Now()
@@ -267,7 +267,7 @@ func (s *h2Session) release() { s.update(func() { s.reserved-- }) }
 
 func (s *h2Session) retire() { s.update(func() { s.drain(sessionEnd{}) }) }
 
-// settle makes a change, and closes the connection if that leaves nothing to do on it.
+// update runs change under mu, and then closes the connection if it is draining and has no requests.
 func (s *h2Session) update(change func()) {
 	s.mu.Lock()
 	change()
@@ -279,7 +279,7 @@ func (s *h2Session) update(change func()) {
 	if !gotGoAway {
 		s.write(func() { _ = s.framer.WriteGoAway(0, http2.ErrCodeNo, nil) })
 	}
-	// Servers do not close first when asked to, and TIME_WAIT would use up this machine's ports.
+	// Close with a reset: servers do not close on a client's GOAWAY, and TIME_WAIT would use up this machine's ports.
 	s.closeConn(!gotGoAway)
 }
 

@@ -10,15 +10,15 @@ import (
 	"time"
 )
 
-// bufferedWrites sends what is written in one segment, as a busy server's kernel does.
+// bufferedWrites collects writes so that they leave in one TCP segment, as on a busy server.
 type bufferedWrites struct {
 	net.Conn
-	held *bytes.Buffer
+	buffer *bytes.Buffer
 }
 
 func (c *bufferedWrites) Write(p []byte) (int, error) {
-	if c.held != nil {
-		return c.held.Write(p)
+	if c.buffer != nil {
+		return c.buffer.Write(p)
 	}
 	return c.Conn.Write(p)
 }
@@ -35,11 +35,11 @@ func TestCleanTLSCloseOfAnIdleConnectionIsNoDrop(t *testing.T) {
 			if !readRequest(conn) {
 				return
 			}
-			raw.held = &bytes.Buffer{}
+			raw.buffer = &bytes.Buffer{}
 			_, _ = io.WriteString(conn, okResponse)
 			_ = conn.CloseWrite()
 			_ = tcp.SetWriteDeadline(time.Time{})
-			_, _ = raw.held.WriteTo(tcp)
+			_, _ = raw.buffer.WriteTo(tcp)
 			_, _ = io.Copy(io.Discard, tcp)
 		})
 		config := configFor("https://" + address)

@@ -5,12 +5,11 @@ import (
 	"runtime"
 )
 
-// turnstile lets a goroutine wait behind the work that this process already has.
+// netpollBarrier makes a goroutine wait until the network reads that are ready have been handled.
 //
-// Go runs a goroutine that a timer wakes before all others, and looks at the network last. Left to
-// that, a busy process would start ever more requests, each on a new connection, while answers lay
-// unread until they timed out. A byte through a pipe takes its turn with those answers, so
-// that overload shows as send lag, which is reported.
+// Go runs goroutines woken by timers first, and polls the network last. So an overloaded process would
+// keep starting requests while responses lay unread and timed out. A byte sent through a pipe is polled
+// along with those responses. Waiting for it turns overload into send lag, which is reported.
 type netpollBarrier struct {
 	in   *os.File
 	done chan struct{}

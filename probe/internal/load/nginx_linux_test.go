@@ -29,7 +29,7 @@ func startNginx(t *testing.T, scheme, upstream string) (*os.Process, string) {
 	certified.Close()
 	pair, dir := certified.TLS.Certificates[0], t.TempDir()
 	key, _ := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
-	// Holding the port at the usual address keeps other tests from taking it.
+	// Listening on the same port at 127.0.0.1 keeps other tests from taking it.
 	address := strings.Replace(listen(t).Addr().String(), "127.0.0.1", "127.0.0.2", 1)
 	for name, text := range map[string][]byte{
 		"pair.pem": append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]}),

@@ -9,8 +9,7 @@ import (
 	"time"
 )
 
-// isQuiet reports whether nothing, not even a close, has arrived.
-// There is no peek without waiting here, so it waits briefly.
+// isQuiet reports whether nothing, not even a close, has arrived. These systems cannot peek, so it reads with a short deadline.
 func (w *socket) isQuiet() bool {
 	var one [1]byte
 	_ = w.SetReadDeadline(time.Now().Add(time.Millisecond))
@@ -18,5 +17,5 @@ func (w *socket) isQuiet() bool {
 	return errors.Is(err, os.ErrDeadlineExceeded)
 }
 
-// hasUnread leaves it to the connection's reader to notice a close.
+// hasUnread cannot tell on these systems, so the connection's reader has to notice a close.
 func hasUnread(*net.TCPConn) bool { return false }

@@ -94,7 +94,7 @@ func (p *connPool) remove(c *conn) {
 	p.policy.forget(c)
 }
 
-// keeps reports whether c is to be put back after its next request.
+// keeps reports whether c is to return to the pool after its next request.
 func (p *connPool) keeps(c *conn, now time.Time) bool {
 	if c.persistent || now.Sub(c.opened) < temporaryLife {
 		return true

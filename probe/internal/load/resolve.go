@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// resolveEvery spares the DNS server, and still follows a record that changes during a rollout.
+	// resolveEvery limits DNS lookups, but still follows a record that changes during a rollout.
 	resolveEvery = time.Second
 	// refreshWait is how long requests wait for a new lookup before they use the addresses of the last.
 	refreshWait = 100 * time.Millisecond
@@ -47,7 +47,7 @@ func (c *Client) pick(o *origin, deadline time.Time) (netip.AddrPort, error) {
 	}
 	c.refresh(o)
 	address, known := o.cache.next()
-	// The sender's own resolver is not under test, so only a second failure counts.
+	// The sender's resolver is not under test, so a lookup must fail twice to be a drop.
 	for triesLeft := time.Duration(2); !known; triesLeft-- {
 		if err := c.resolve(o, time.Until(deadline)/max(1, triesLeft)); err != nil && triesLeft <= 1 {
 			return netip.AddrPort{}, err
@@ -67,7 +67,7 @@ func (a *addressCache) next() (netip.Addr, bool) {
 	return a.addresses[a.turn%len(a.addresses)], true
 }
 
-// refresh looks known addresses up again when they are old. A slow resolver delays requests by refreshWait at most.
+// refresh repeats the lookup when the addresses are old. A slow resolver delays requests by refreshWait at most.
 func (c *Client) refresh(o *origin) {
 	cache := &o.cache
 	cache.mu.Lock()

@@ -14,7 +14,7 @@ import (
 
 var loopback = []netip.Addr{netip.MustParseAddr("127.0.0.1")}
 
-// byName returns a client of a loopback server under a name, and a function that makes its addresses old.
+// byName returns a client that reaches a loopback server by a host name, and a function that expires its DNS cache.
 func byName(t *testing.T, lookup Lookup) (*Client, func()) {
 	client := newClient(t, configFor("http://"+strings.Replace(serveTCP(t, respondWith(okResponse)), "127.0.0.1", "web.test", 1)))
 	client.Lookup = lookup

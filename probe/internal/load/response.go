@@ -20,7 +20,7 @@ const (
 
 type response struct {
 	status int
-	// pod and software are what the server calls itself.
+	// pod and software are the values of --pod-header and X-Powered-By.
 	pod, software string
 	fingerprint
 	// closing is set when the server will not take another request on this connection.
@@ -79,7 +79,7 @@ var copyBuffers = sync.Pool{New: func() any { return new([8 << 10]byte) }}
 func copyBody(to io.Writer, from io.Reader) error {
 	buffer := copyBuffers.Get().(*[8 << 10]byte)
 	defer copyBuffers.Put(buffer)
-	// io.Copy would use bufio's WriteTo, which drops the difference between an end and a cut.
+	// io.Copy would use bufio's WriteTo, which cannot tell a complete body from a truncated one.
 	for {
 		n, err := from.Read(buffer[:])
 		if _, err := to.Write(buffer[:n]); err != nil {
@@ -93,7 +93,7 @@ func copyBody(to io.Writer, from io.Reader) error {
 	}
 }
 
-// fingerprint is what tells one server's good answer from another's, such as a proxy's fallback page.
+// fingerprint tells the application's good responses from others, such as a proxy's fallback page.
 type fingerprint struct {
 	// names has a bit for each header name, so that their order and number do not matter.
 	names    uint64
@@ -101,9 +101,9 @@ type fingerprint struct {
 }
 
 func (f *fingerprint) addName(name []byte) {
-	// These depend on the lane or on the client, not on who answers.
-	for _, passing := range [...]string{"Connection", "Keep-Alive", "Content-Length", "Transfer-Encoding", "Set-Cookie"} {
-		if equalFold(name, passing) {
+	// These headers depend on the lane or the client, not on the server.
+	for _, ignored := range [...]string{"Connection", "Keep-Alive", "Content-Length", "Transfer-Encoding", "Set-Cookie"} {
+		if equalFold(name, ignored) {
 			return
 		}
 	}
@@ -114,7 +114,7 @@ func (f *fingerprint) addName(name []byte) {
 	f.names |= 1 << (hash % 61)
 }
 
-// compareFingerprint marks a good answer that is unlike its target's first, and reports where the first redirect leads.
+// compareFingerprint marks a good response whose header names differ from the target's first. It also reports the first redirect.
 func (c *Client) compareFingerprint(r *recording.Request, form fingerprint) {
 	const seen = 1 << 63
 	first := &c.firstHeaders[r.Target]

@@ -14,11 +14,11 @@ import (
 const (
 	// maxInFlight bounds memory and sockets when the target hangs.
 	maxInFlight = 10_000
-	// A request that is later than maxLag is given up. Sending it would make a burst.
+	// A request that is more than maxLag late is skipped, as catching up would make a burst.
 	maxLag = time.Second
-	// Waking costs more than sending, so requests that are due within a tick leave together.
+	// Waking up costs more than sending, so requests that are due within one tick are sent together.
 	tick = 500 * time.Microsecond
-	// After each batch of requests, the answers that have come are read.
+	// After each batch of requests, the pacer waits for the responses that have arrived to be read.
 	batch = 64
 )
 

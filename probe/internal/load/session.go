@@ -98,7 +98,7 @@ func (t *sessionTransport[S]) check(r *recording.Request, cn *conn, deadline tim
 	recordError(r, err)
 }
 
-// waitForReader lets a session's reader get to what has arrived. That may be a close, and to send after it would invent a drop.
+// waitForReader lets a session's reader handle what has arrived. It may be a close, and a request after that would be a false drop.
 func waitForReader(tcp *net.TCPConn, ended <-chan struct{}) {
 	const step, longest = 100 * time.Microsecond, 100 * time.Millisecond
 	for began := time.Now(); hasUnread(tcp) && time.Since(began) < longest; {
@@ -110,7 +110,7 @@ func waitForReader(tcp *net.TCPConn, ended <-chan struct{}) {
 	}
 }
 
-// startTLS returns link's stream: TLS if there is a config, with deadline set.
+// startTLS sets the deadline, and returns the connection inside TLS, or as it is if config is nil.
 func startTLS(cn *conn, config *tls.Config, deadline time.Time) (net.Conn, error) {
 	if err := cn.tcp.SetDeadline(deadline); err != nil || config == nil {
 		return cn.tcp, err
@@ -119,7 +119,7 @@ func startTLS(cn *conn, config *tls.Config, deadline time.Time) (net.Conn, error
 	return secured, secured.Handshake()
 }
 
-// offering returns config with one protocol for ALPN.
+// withALPN returns a copy of config that offers only protocol, or nil if config is nil.
 func withALPN(config *tls.Config, protocol string) *tls.Config {
 	if config = config.Clone(); config != nil {
 		config.NextProtos = []string{protocol}

@@ -13,13 +13,13 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// carried drives a carrier with no pacer, so that a busy machine cannot change the outcome.
+// sessionClient drives a sessionTransport with no pacer, so that a busy machine cannot change the outcome.
 type sessionClient struct {
 	*Client
 	facts log[recording.Fact]
 }
 
-// carry keeps one connection in the reuse lane, unless adjust raises the rate.
+// newSessionClient keeps one connection in the reuse lane, unless adjust raises the rate.
 func newSessionClient(t *testing.T, method, address string, adjust ...func(*Config)) *sessionClient {
 	t.Helper()
 	config := Config{
@@ -66,13 +66,19 @@ func (c *sessionClient) start() <-chan recording.Request {
 	return result
 }
 
-// turnover ends the load.
+// turnover closes the transport, and sums the turnover that it reported.
 func (c *sessionClient) turnover() (sum recording.Turnover) {
 	c.targets[0].close()
 	for _, fact := range c.facts.all() {
 		sum.Add(*fact.Turnover)
 	}
 	return sum
+}
+
+// sawGoAway reports whether an HTTP/2 connection has ended, without waiting for the next turnover fact.
+func (c *sessionClient) sawGoAway() bool {
+	c.targets[0].transport.(*sessionTransport[*h2Session]).turnover.flush()
+	return len(c.facts.all()) > 0
 }
 
 func (c *sessionClient) check(t *testing.T) string {
@@ -94,7 +100,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-func TestKeptSessionsAreAllUsedAndVisitorsComeAndGo(t *testing.T) {
+func TestPersistentSessionsAreAllUsedAndTemporaryOnesAreReplaced(t *testing.T) {
 	t.Parallel()
 	var mu sync.Mutex
 	uses := map[string]int{}
@@ -104,7 +110,7 @@ func TestKeptSessionsAreAllUsedAndVisitorsComeAndGo(t *testing.T) {
 		uses[r.RemoteAddr]++
 	})
 	c := newSessionClient(t, http.MethodGet, address, func(c *Config) { c.Rate, c.Backends = 100, 2 })
-	eventually(t, "8 connections are in steady use, and visitors have been replaced", func() bool {
+	eventually(t, "8 connections are in steady use, and temporary ones have been replaced", func() bool {
 		c.want(t, "")
 		mu.Lock()
 		defer mu.Unlock()

@@ -182,7 +182,7 @@ func (p *sessionPool[S]) close() {
 	p.turnover.flush()
 }
 
-// turnoverCounter sums up what becomes of kept connections, in one fact a second at most.
+// turnoverCounter counts closes, reconnects and resends, and reports them in one fact a second at most.
 type turnoverCounter struct {
 	client *Client
 

@@ -11,17 +11,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// wire reads and writes a TCP connection for one goroutine at a time, with net's waiting and deadlines.
+// socket reads and writes a TCP connection for one goroutine at a time, with net's polling and deadlines.
 //
-// Its system calls never block, and so it does not announce them to the scheduler as net does.
-// That would wake the runtime's monitor thread, which on one core costs more than parsing the answer.
+// Its system calls never block, so it makes them raw. net's calls notify the scheduler, which wakes
+// the runtime's monitor thread, and on one core that costs more than parsing the response.
 type socket struct {
 	raw syscall.RawConn
-	// attempt and peek are kept, as making them for each call would allocate.
+	// attempt and peek are stored, as a new closure for each call would allocate.
 	attempt func(fd uintptr) bool
 	peek    func(fd uintptr)
 
-	// The rest is about the current call.
+	// The remaining fields describe the current call.
 	trap, flags uintptr
 	data        []byte
 	done        int
@@ -79,17 +79,17 @@ func (w *socket) isQuiet() bool {
 	return w.raw.Control(w.peek) == nil && w.errno == unix.EAGAIN
 }
 
-// dupSocket keeps a socket open past a failed dial, for which Go reports no source port.
-// The function that it returns gives that address and lets the socket go.
+// dupSocket duplicates a socket, because Go does not report the source port of a failed dial.
+// The function that it returns gives the source address and closes the duplicate.
 func dupSocket(raw syscall.RawConn) func() netip.AddrPort {
-	held := -1
-	_ = raw.Control(func(fd uintptr) { held, _ = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
+	duplicate := -1
+	_ = raw.Control(func(fd uintptr) { duplicate, _ = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
 	return func() netip.AddrPort {
-		if held < 0 {
+		if duplicate < 0 {
 			return netip.AddrPort{}
 		}
-		defer func() { _ = unix.Close(held) }()
-		switch address, _ := unix.Getsockname(held); address := address.(type) {
+		defer func() { _ = unix.Close(duplicate) }()
+		switch address, _ := unix.Getsockname(duplicate); address := address.(type) {
 		case *unix.SockaddrInet4:
 			return netip.AddrPortFrom(netip.AddrFrom4(address.Addr), uint16(address.Port))
 		case *unix.SockaddrInet6:

@@ -8,12 +8,12 @@ import (
 	"syscall"
 )
 
-// wire reads and writes a TCP connection.
+// socket reads and writes a TCP connection.
 type socket struct{ *net.TCPConn }
 
 func (w *socket) use(tcp *net.TCPConn) { w.TCPConn = tcp }
 
-// dupSocket serves conntrack, which only Linux has.
+// dupSocket is needed only for conntrack, which only Linux has.
 func dupSocket(syscall.RawConn) func() netip.AddrPort {
 	return func() netip.AddrPort { return netip.AddrPort{} }
 }

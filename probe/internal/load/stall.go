@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// A time-out that was noticed stallLength late may have had its answer waiting.
+	// If a time-out is noticed more than stallLength late, the response may have been waiting unread.
 	stallLength = 250 * time.Millisecond
-	// Any machine is late by jitter now and then.
+	// jitter is how late even a healthy machine sometimes runs.
 	jitter = 25 * time.Millisecond
 	never  = time.Duration(math.MaxInt64)
 )
@@ -20,11 +20,11 @@ const (
 // stallDetector notices when this process was behind: stopped, throttled, starved or overloaded.
 type stallDetector struct {
 	timeout time.Duration
-	// tolerance is how far behind it may be and still trust a time-out.
+	// tolerance is how far the process may fall behind and still trust a time-out.
 	tolerance, heartbeat time.Duration
-	// These are the last times at which it ran, woke from a stall, and was beyond its tolerance.
+	// These are when the heartbeat last ran, when a stall last ended, and when lag last exceeded tolerance.
 	lastHeartbeat, lastStall, lastBehind atomic.Int64
-	// pending is when the request that the pacer has in hand is due.
+	// pending is when the pacer's next request is due.
 	pending atomic.Int64
 }
 
@@ -35,7 +35,7 @@ func newStallDetector(timeout time.Duration) *stallDetector {
 	return w
 }
 
-// start keeps watch until its result is called.
+// start runs the heartbeat until stop is called.
 func (w *stallDetector) start(epoch time.Time) (stop func()) {
 	ctx, stop := context.WithCancel(context.Background())
 	w.lastHeartbeat.Store(int64(time.Since(epoch)))
@@ -59,7 +59,6 @@ func (w *stallDetector) woke(now time.Duration) {
 	w.lastHeartbeat.Store(int64(now))
 }
 
-// expect notes when the pacer is next to send.
 func (w *stallDetector) expect(due time.Duration) { w.pending.Store(int64(due)) }
 
 // late notes that something was done lag after its time.
@@ -69,7 +68,7 @@ func (w *stallDetector) late(now, lag time.Duration) {
 	}
 }
 
-// judge takes the blame for a request, or its lookup, that this process may have run out of time.
+// reclassify marks a time-out or a DNS failure as the prober's own fault, if a stall may have caused it.
 func (w *stallDetector) reclassify(r recording.Request) recording.Request {
 	if (r.Error == recording.Timeout || r.Error == recording.DNS) && w.causedByStall(r) {
 		r.Error, r.Detail, r.Unsent = proberStalled, "", true
@@ -78,7 +77,7 @@ func (w *stallDetector) reclassify(r recording.Request) recording.Request {
 }
 
 func (w *stallDetector) causedByStall(r recording.Request) bool {
-	// After a pause, a request may get here before the next beat does.
+	// After a stall, a request may finish before the next heartbeat has recorded the stall.
 	sinceHeartbeat := r.End - max(r.Start, time.Duration(w.lastHeartbeat.Load()))
 	pacerLag := r.End - max(r.Start, time.Duration(w.pending.Load()))
 	behind := max(sinceHeartbeat, pacerLag, r.Start-r.Due) > w.tolerance || time.Duration(w.lastBehind.Load()) > r.Start+w.tolerance

@@ -13,7 +13,7 @@ func TestOnlyTimeOutsThatTheProberMayHaveCausedAreExcused(t *testing.T) {
 	for name, test := range map[string]struct {
 		failure         string
 		due, start, end time.Duration
-		// The process is paused between from and to, and its pacer is seen to lag at behind.
+		// The process is paused between from and to. At behind, the pacer reports that it is late.
 		from, to, behind time.Duration
 		excused          bool
 	}{

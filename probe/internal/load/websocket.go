@@ -87,7 +87,6 @@ func (w *wsDialer) open(r *recording.Request, cn *conn, deadline time.Time, clos
 	return s, nil
 }
 
-// refusal says why a handshake failed.
 func (w *wsDialer) handshakeError(r *recording.Request, stream *wsStream) error {
 	if stream.limit < maxHeaderBytes {
 		r.Stage = recording.Reading
@@ -106,7 +105,7 @@ func (w *wsDialer) handshakeError(r *recording.Request, stream *wsStream) error 
 	return badStatus(stream.status, "the server did not upgrade to a WebSocket")
 }
 
-// wsStream lends the library one connection, and remembers the transport's own errors.
+// wsStream gives the WebSocket library one existing connection, and remembers its read and write errors.
 type wsStream struct {
 	tcp     *net.TCPConn
 	netConn net.Conn
@@ -117,7 +116,7 @@ type wsStream struct {
 	writeErr, readErr atomic.Pointer[error]
 }
 
-// RoundTrip carries the handshake.
+// RoundTrip sends the opening handshake.
 func (w *wsStream) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err := request.Write(w); err != nil {
 		return nil, err
@@ -151,7 +150,7 @@ func (w *wsStream) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Write leaves a failure to the reader, which may yet find a close frame that came before it.
+// Write only stores an error. The reader reports it, as it may first find a close frame.
 func (w *wsStream) Write(p []byte) (int, error) {
 	n, err := w.netConn.Write(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
@@ -164,7 +163,7 @@ func (w *wsStream) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Close only wakes whoever waits. The session's reader closes the socket.
+// Close only interrupts blocked calls. The session's reader closes the socket.
 func (w *wsStream) Close() error { return w.tcp.SetDeadline(time.Now()) }
 
 // failure is the transport's error, if it had one.

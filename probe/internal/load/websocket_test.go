@@ -92,7 +92,7 @@ func TestWebSocketMessages(t *testing.T) {
 	}
 }
 
-func TestHeldWebSocketTellsACleanCloseFromACut(t *testing.T) {
+func TestPersistentWebSocketTellsACleanCloseFromACut(t *testing.T) {
 	t.Parallel()
 	for code, want := range map[websocket.StatusCode]string{0: "ws-cut", 1000: "", 1001: "", 1012: "", 4000: "", 1011: "ws-error"} {
 		sockets := make(chan *websocket.Conn, 8)

@@ -30,7 +30,7 @@ type wsSession struct {
 
 	mu      sync.Mutex
 	changed sync.Cond
-	// busy is set while room is reserved, and used once a request has been answered.
+	// busy is set while a request is reserved, and used once any has been answered.
 	busy, used, retired bool
 	waiter              *wsWaiter
 	// loss is why the reader stopped, and reported is set once a request has failed for it.
@@ -44,7 +44,7 @@ type wsWaiter struct {
 	pong     bool
 	answered chan struct{}
 	size     uint64
-	// others is set when messages came that lack the expected text.
+	// mismatched is set when a message came that lacks the expected text.
 	mismatched bool
 }
 
@@ -57,7 +57,7 @@ func (s *wsSession) read() {
 	s.mu.Lock()
 	s.loss, s.sessionEnd = s.explain(code), sessionEnd{at: time.Now(), pod: s.pod}
 	if !s.retired {
-		// A connection that was never used is not replaced, or a server that closes each at once would be flooded.
+		// Reconnect only after a connection that worked, or a server that closes each one at once would be flooded.
 		s.sessionEnd.closed, s.sessionEnd.cut, s.sessionEnd.reconnect = isCleanClose(code), !isCleanClose(code), s.used
 	}
 	close(s.ended)
@@ -99,7 +99,7 @@ func (s *wsSession) readMessage() error {
 		return err
 	}
 	s.mu.Lock()
-	waiter := s.waiter // a message that began earlier is no answer
+	waiter := s.waiter // a message that began before the request is not its response
 	s.mu.Unlock()
 	body := bodySearch{want: s.want}
 	if _, err := io.Copy(io.Discard, io.TeeReader(message, &body)); err != nil {
@@ -123,7 +123,7 @@ func (s *wsSession) sawPong(context.Context, []byte) {
 	}
 }
 
-// answer needs mu.
+// answer completes the waiting request. The caller holds mu.
 func (s *wsSession) answer() {
 	close(s.waiter.answered)
 	s.waiter, s.used = nil, true
@@ -142,7 +142,7 @@ func (s *wsSession) exchange(r *recording.Request, message []byte, deadline time
 
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
-	// What these fail with, the reader knows better.
+	// Write errors are ignored: the reader sees the same failure, with its close code.
 	switch {
 	case !sending:
 	case waiter.pong:
@@ -171,7 +171,7 @@ func (s *wsSession) exchange(r *recording.Request, message []byte, deadline time
 		s.reported, loss.unprocessed = true, loss.name == recording.WSClosed && (waiter.pong || !sending)
 		return &loss
 	}
-	// A late answer would pass for the next request's.
+	// Retire the connection, or a late response would be taken for the next request's.
 	if s.retired, s.reported = true, true; waiter.mismatched {
 		r.Stage = recording.Answered
 		return errBodyLacksText
@@ -193,7 +193,7 @@ func (s *wsSession) release() { s.update(func() { s.busy = false }) }
 
 func (s *wsSession) retire() { s.update(func() { s.retired = true }) }
 
-// settle makes a change, and closes the connection if that leaves nothing to do on it.
+// update runs change under mu, and then closes the connection if it is retired and has no request.
 func (s *wsSession) update(change func()) {
 	s.mu.Lock()
 	was := s.retired && !s.busy

@@ -7,10 +7,10 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// maxIdleWorkers wait for another request, which spares growing a new goroutine's stack.
+// Up to maxIdleWorkers goroutines wait for another request, which saves growing a new stack.
 const maxIdleWorkers = 256
 
-// crew gives each request in flight a goroutine of its own.
+// workerPool gives each request in flight a goroutine of its own.
 type workerPool struct {
 	do         func(recording.Request)
 	limit      int

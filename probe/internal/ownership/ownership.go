@@ -25,16 +25,16 @@ import (
 // Manager is the field manager of rollprobe's writes.
 const Manager = "rollprobe"
 
-// A write starts a rollout, whose controller then updates the status many times a second.
-var patience = wait.Backoff{Steps: 30, Duration: 20 * time.Millisecond, Factor: 1.1, Jitter: 1}
+// conflictBackoff has many steps, because during a rollout the controller updates the status many times a second.
+var conflictBackoff = wait.Backoff{Steps: 30, Duration: 20 * time.Millisecond, Factor: 1.1, Jitter: 1}
 
 // observeLimit bounds the wait for a controller that is down or far behind. On a busy lab, the mean wait is 0.3 s.
 const observeLimit = 5 * time.Second
 
-// Return gives each field that rollprobe owns to those of owners that had it. The rest are left with no owner.
+// Return gives each field that rollprobe owns back to its manager in owners. Other fields are left with no owner.
 func Return(ctx context.Context, api dynamic.ResourceInterface, name string, owners []meta.ManagedFieldsEntry) error {
 	awaitObserved(ctx, api, name)
-	err := retry.RetryOnConflict(patience, func() error {
+	err := retry.RetryOnConflict(conflictBackoff, func() error {
 		live, err := api.Get(ctx, name, meta.GetOptions{})
 		if err != nil {
 			return err
@@ -75,7 +75,7 @@ func awaitObserved(ctx context.Context, api dynamic.ResourceInterface, name stri
 	})
 }
 
-// returned gives the entries as they should be, or none if there is nothing to write.
+// returned computes the managedFields after Return, or none if rollprobe owns nothing.
 func returned(live, owners []meta.ManagedFieldsEntry) (entries []meta.ManagedFieldsEntry, err error) {
 	taken := &fieldpath.Set{}
 	for _, entry := range live {

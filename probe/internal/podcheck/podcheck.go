@@ -1,5 +1,5 @@
-// Package podcheck connects straight to starting and stopping pods, to time when each really
-// began and ceased to accept. Nothing in the Kubernetes API marks those moments.
+// Package podcheck connects straight to starting and stopping pods, to time when each
+// started and stopped accepting connections. The Kubernetes API does not show those moments.
 package podcheck
 
 import (
@@ -18,12 +18,12 @@ const (
 	interval       = 25 * time.Millisecond
 	connectTimeout = 250 * time.Millisecond
 	maxPerSecond   = 400
-	// A port that has given one answer for longer than patience is checked less often.
-	patience     = 30 * time.Second
+	// A port that has given the same result for slowAfter is checked every slowInterval.
+	slowAfter    = 30 * time.Second
 	slowInterval = 250 * time.Millisecond
-	// After this many silent checks a stopping pod's network is gone, and any other is firewalled.
+	// After this many checks with no reply, a stopping pod has lost its network, and any other pod is firewalled.
 	silentLimit = 4
-	// askInterval paces whole requests, which are sent only for askFor after a bad answer.
+	// Whole requests are sent every askInterval, and only for askFor after the load saw a bad response.
 	askInterval = 100 * time.Millisecond
 	askFor      = 2 * time.Second
 	heartbeat   = time.Second
@@ -42,13 +42,13 @@ type Pod struct {
 // and false when the check itself failed.
 type Dial func(address netip.AddrPort, ask bool, connectTimeout time.Duration) (string, bool)
 
-// Checker checks the pods that it is told of.
+// Checker checks the pods given to SetPods.
 type Checker struct {
-	epoch   time.Time
-	dial    Dial
-	report  func(recording.Fact)
-	limiter *rate.Limiter
-	askTill atomic.Int64
+	epoch    time.Time
+	dial     Dial
+	report   func(recording.Fact)
+	limiter  *rate.Limiter
+	askUntil atomic.Int64
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -79,23 +79,23 @@ func (c *Checker) SetPods(pods []Pod) {
 	c.pods = map[string]Pod{}
 	for _, pod := range pods {
 		c.pods[pod.UID] = pod
-		if _, followed := known[pod.UID]; followed {
+		if _, watched := known[pod.UID]; watched {
 			continue
 		}
 		for _, port := range pod.Ports {
-			c.running.Go(func() { c.follow(pod.UID, port) })
+			c.running.Go(func() { c.watchPort(pod.UID, port) })
 		}
 		if len(pod.Ports) > 0 {
-			c.running.Go(func() { c.question(pod.UID, pod.Ports[0]) })
+			c.running.Go(func() { c.sendRequests(pod.UID, pod.Ports[0]) })
 		}
 	}
 	c.wake()
 }
 
-// SawBadAnswer makes the checker send whole requests for a while, to learn which pod gives it.
+// SawBadAnswer makes the checker send whole requests for a while, to find the pod that responds badly.
 func (c *Checker) SawBadAnswer() {
 	now := time.Since(c.epoch)
-	if time.Duration(c.askTill.Swap(int64(now+askFor))) < now {
+	if time.Duration(c.askUntil.Swap(int64(now+askFor))) < now {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.wake()
@@ -115,7 +115,7 @@ func (c *Checker) wake() {
 	c.changed = make(chan struct{})
 }
 
-// await returns the pod once due holds for it, or false when it is no longer to be checked.
+// await waits until due is true of the pod. It returns false if the pod is gone or the checker is closed.
 func (c *Checker) await(uid string, due func(Pod) bool) (Pod, bool) {
 	for {
 		c.mu.Lock()
@@ -150,9 +150,9 @@ func (c *Checker) pause(length time.Duration) {
 	}
 }
 
-// follow connects to one port for as long as its state is in doubt.
-func (c *Checker) follow(uid string, port int) {
-	outcomes := thinner{report: c.report}
+// watchPort connects to one port repeatedly, except while the pod is ready, accepting and not stopping.
+func (c *Checker) watchPort(uid string, port int) {
+	outcomes := deduplicator{report: c.report}
 	defer outcomes.flush()
 	accepting, silent := false, 0
 	for {
@@ -173,7 +173,7 @@ func (c *Checker) follow(uid string, port int) {
 			return // its address may be given to another pod
 		case silent >= silentLimit:
 			c.pause(10 * slowInterval)
-		case fact.At-outcomes.since > patience && !pod.Stopping:
+		case fact.At-outcomes.since > slowAfter && !pod.Stopping:
 			c.pause(slowInterval)
 		default:
 			c.pause(interval)
@@ -181,11 +181,11 @@ func (c *Checker) follow(uid string, port int) {
 	}
 }
 
-// question sends the load's own request to a new or stopping pod while the load sees bad answers.
-func (c *Checker) question(uid string, port int) {
+// sendRequests sends the load's own request to a new or stopping pod while the load sees bad responses.
+func (c *Checker) sendRequests(uid string, port int) {
 	for {
 		pod, listed := c.await(uid, func(pod Pod) bool {
-			return (pod.New || pod.Stopping) && time.Since(c.epoch) < time.Duration(c.askTill.Load())
+			return (pod.New || pod.Stopping) && time.Since(c.epoch) < time.Duration(c.askUntil.Load())
 		})
 		if !listed {
 			return
@@ -197,18 +197,18 @@ func (c *Checker) question(uid string, port int) {
 	}
 }
 
-// thinner reports the first and last of each run of equal outcomes, and a heartbeat between.
-type thinner struct {
-	report         func(recording.Fact)
-	reported, held *recording.Fact
-	// since is when the current run began.
+// deduplicator reports the first and last of each series of equal outcomes, and one each heartbeat in between.
+type deduplicator struct {
+	report            func(recording.Fact)
+	reported, pending *recording.Fact
+	// since is when the current series began.
 	since time.Duration
 }
 
-func (t *thinner) add(fact recording.Fact) {
+func (t *deduplicator) add(fact recording.Fact) {
 	same := t.reported != nil && t.reported.Check.Error == fact.Check.Error
 	if same && fact.At-t.reported.At < heartbeat {
-		t.held = &fact
+		t.pending = &fact
 		return
 	}
 	if !same {
@@ -216,12 +216,12 @@ func (t *thinner) add(fact recording.Fact) {
 		t.since = fact.At
 	}
 	t.report(fact)
-	t.reported, t.held = &fact, nil
+	t.reported, t.pending = &fact, nil
 }
 
-func (t *thinner) flush() {
-	if t.held != nil {
-		t.report(*t.held)
-		t.held = nil
+func (t *deduplicator) flush() {
+	if t.pending != nil {
+		t.report(*t.pending)
+		t.pending = nil
 	}
 }

@@ -11,16 +11,16 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// rig is a checker on synctest's clock, whose pods answer as a function of time.
-type rig struct {
+// fixture is a checker on synctest's clock, whose pods answer as a function of time.
+type fixture struct {
 	*Checker
 	mu    sync.Mutex
 	dials int
 	facts []recording.Fact
 }
 
-func newRig(answer func(now time.Duration, ask bool) (string, bool)) *rig {
-	r, epoch := &rig{}, time.Now()
+func newFixture(answer func(now time.Duration, ask bool) (string, bool)) *fixture {
+	r, epoch := &fixture{}, time.Now()
 	r.Checker = New(epoch, func(_ netip.AddrPort, ask bool, _ time.Duration) (string, bool) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -34,7 +34,7 @@ func newRig(answer func(now time.Duration, ask bool) (string, bool)) *rig {
 	return r
 }
 
-func (r *rig) hold(length time.Duration, pods ...Pod) {
+func (r *fixture) runWith(length time.Duration, pods ...Pod) {
 	for i := range pods {
 		pods[i].IP, pods[i].Ports = netip.MustParseAddr("127.0.0.1"), []int{80}
 	}
@@ -45,14 +45,14 @@ func (r *rig) hold(length time.Duration, pods ...Pod) {
 func TestTheMomentThatAPodStopsAcceptingIsBracketed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const closes = 12*time.Second + 10*time.Millisecond
-		r := newRig(func(now time.Duration, _ bool) (string, bool) {
+		r := newFixture(func(now time.Duration, _ bool) (string, bool) {
 			if now < closes {
 				return "", true
 			}
 			return recording.Refused, true
 		})
-		r.hold(10*time.Second, Pod{UID: "a", Ready: true})
-		r.hold(4*time.Second, Pod{UID: "a", Stopping: true})
+		r.runWith(10*time.Second, Pod{UID: "a", Ready: true})
+		r.runWith(4*time.Second, Pod{UID: "a", Stopping: true})
 		r.Close()
 		i := slices.IndexFunc(r.facts, func(f recording.Fact) bool { return f.Check.Error != "" })
 		if i < 1 || r.facts[i-1].At < closes-interval || r.facts[i].At > closes+interval {
@@ -70,15 +70,15 @@ func TestHowOftenAPodIsChecked(t *testing.T) {
 		failure     string
 		least, most int
 	}{
-		"a serving pod is left alone":        {Pod{Ready: true}, "", 1, 1},
-		"a starting pod is followed":         {Pod{New: true}, recording.Refused, 400, 401},
-		"a vanished pod's address is let go": {Pod{Stopping: true}, recording.Timeout, silentLimit, silentLimit},
-		"a firewalled pod is seldom tried":   {Pod{Ready: true}, recording.Timeout, silentLimit + 1, 10},
+		"a serving pod is left alone":                   {Pod{Ready: true}, "", 1, 1},
+		"a starting pod is checked often":               {Pod{New: true}, recording.Refused, 400, 401},
+		"a vanished pod's address is no longer checked": {Pod{Stopping: true}, recording.Timeout, silentLimit, silentLimit},
+		"a firewalled pod is seldom tried":              {Pod{Ready: true}, recording.Timeout, silentLimit + 1, 10},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			r := newRig(func(time.Duration, bool) (string, bool) { return test.failure, true })
-			r.hold(10*time.Second, test.pod)
-			r.hold(10 * time.Second)
+			r := newFixture(func(time.Duration, bool) (string, bool) { return test.failure, true })
+			r.runWith(10*time.Second, test.pod)
+			r.runWith(10 * time.Second)
 			if r.Close(); r.dials < test.least || r.dials > test.most {
 				t.Errorf("%s: got %d checks, want %d to %d", name, r.dials, test.least, test.most)
 			}
@@ -88,19 +88,19 @@ func TestHowOftenAPodIsChecked(t *testing.T) {
 
 func TestTheCheckersOwnFaultsAreNoEvidence(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(func(time.Duration, bool) (string, bool) { return "out-of-ports", false })
+		r := newFixture(func(time.Duration, bool) (string, bool) { return "out-of-ports", false })
 		r.SawBadAnswer()
-		r.hold(time.Second, Pod{UID: "a", Stopping: true})
+		r.runWith(time.Second, Pod{UID: "a", Stopping: true})
 		if r.Close(); r.dials == 0 || len(r.facts) > 0 {
 			t.Errorf("got %d facts of %d checks, want none of some", len(r.facts), r.dials)
 		}
 	})
 }
 
-func TestRequestsGoOnlyToSuspectsAfterABadAnswer(t *testing.T) {
+func TestRequestsGoOnlyToNewOrStoppingPodsAfterABadAnswer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(func(time.Duration, bool) (string, bool) { return "", true })
-		r.hold(time.Second, Pod{UID: "old", Ready: true}, Pod{UID: "new", New: true, Ready: true})
+		r := newFixture(func(time.Duration, bool) (string, bool) { return "", true })
+		r.runWith(time.Second, Pod{UID: "old", Ready: true}, Pod{UID: "new", New: true, Ready: true})
 		r.SawBadAnswer()
 		time.Sleep(5 * askFor)
 		r.Close()

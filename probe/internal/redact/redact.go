@@ -32,8 +32,8 @@ func URL(raw string) string {
 var (
 	userinfo = regexp.MustCompile(`://[^/\s"]+@`)
 	query    = regexp.MustCompile(`(/[^\s"?]*)\?[^\s"]+`)
-	// startError begins a container runtime's error, which goes on to quote the command or the environment.
-	// The words are containerd's, CRI-O's, Docker's, runc's and crun's.
+	// startError matches the start of a container runtime's error, which may go on to quote the command or the environment.
+	// The phrases come from containerd, CRI-O, Docker, runc and crun.
 	startError = regexp.MustCompile(`(?i)failed to (create|start) container|container create failed|OCI runtime|runc \w+ failed|` +
 		`start(ing)? container process|exec: \\?"|executable file`)
 	startOutcome = regexp.MustCompile(`(?i)not found in \$PATH|no such file or directory|permission denied|exec format error|` +
@@ -76,9 +76,12 @@ func Event(reason, message string) string {
 
 var plainProgram = regexp.MustCompile(`^[\w./+-]+(\s|$)`)
 
-// Program returns the base name of a command line's first word, or "" if that may be anything but a program.
+// FirstWord returns a command line's first word, or "" if that may be anything but a program.
+func FirstWord(line string) string { return strings.TrimSpace(plainProgram.FindString(line)) }
+
+// Program returns the base name of FirstWord.
 func Program(line string) string {
-	if program := strings.TrimSpace(plainProgram.FindString(line)); program != "" {
+	if program := FirstWord(line); program != "" {
 		return path.Base(program)
 	}
 	return ""

@@ -18,6 +18,7 @@ func TestSecretsAreHidden(t *testing.T) {
 			"web-1: CreateContainerError: the container's command could not be started (No such file or directory)"},
 		{Text("getting credentials: exec: executable aws not found"), "getting credentials: exec: executable aws not found"},
 		{Program("/usr/bin/db\t-p s"), "db"},
+		{FirstWord("./bin/db -p s"), "./bin/db"},
 		{Program("PASSWORD=s db"), ""},
 		{Event("Killing", "Stopping container web"), "Stopping container web"},
 	} {

@@ -70,7 +70,7 @@ func Read(o options.Options) (_ *Spec, err error) {
 			return nil, err
 		}
 	}
-	// Any route will do to find what is wrong with the rest.
+	// Check the remaining options now, against a placeholder for the route.
 	_, err = s.Config(Destination{Host: "service"})
 	return s, err
 }

@@ -88,8 +88,8 @@ type block struct {
 	err      error
 }
 
-// splitPlain gives vegeta one target at a time, so that an error has a line. It also spares
-// vegeta what it misreads: a last line with no newline, and a bare URL, which it takes for a header.
+// splitPlain splits the file into targets, so that an error can name its line. It also handles two things
+// that vegeta misreads: a last line with no newline, and a bare URL, which it takes for a header.
 func splitPlain(lines []string) []block {
 	var blocks []block
 	for i, line := range lines {

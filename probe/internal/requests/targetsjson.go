@@ -49,7 +49,7 @@ func splitJSON(text string) []block {
 	return blocks
 }
 
-// parseJSONTarget reads vegeta's format. Its own reader passes over a misspelt key, and quotes secrets.
+// parseJSONTarget reads vegeta's format. vegeta's own reader ignores a misspelt key, and quotes secrets in errors.
 func parseJSONTarget(text string, body []byte) (vegeta.Target, error) {
 	var given struct {
 		Method, URL, Body string
@@ -80,7 +80,7 @@ func parseJSONTarget(text string, body []byte) (vegeta.Target, error) {
 	return target, nil
 }
 
-// headerValues is a list of texts, or one text.
+// headerValues is a JSON list of strings, or one string.
 type headerValues []string
 
 func (v *headerValues) UnmarshalJSON(data []byte) error {

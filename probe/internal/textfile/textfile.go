@@ -41,5 +41,5 @@ func Read(path string, limit int) ([]byte, error) {
 	}
 	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 	data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
-	return bytes.TrimSuffix(data, []byte("\x1a")), nil // DOS ends a file so
+	return bytes.TrimSuffix(data, []byte("\x1a")), nil // DOS's end-of-file mark
 }

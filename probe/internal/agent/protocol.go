@@ -4,8 +4,6 @@ package agent
 
 import (
 	"bufio"
-	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,7 +17,7 @@ import (
 const (
 	// Protocol changes whenever the messages do.
 	Protocol = 2
-	// socket is abstract, so the agent needs no writable folder.
+	// socket is an abstract Unix socket, so the agent needs no writable folder.
 	socket = "@rollprobe-agent"
 
 	// An agent that has heard nothing for abandonAfter stops its load and exits.
@@ -30,9 +28,9 @@ const (
 	maxMessage   = 64 << 20
 )
 
-// order goes from the prober to an agent. Each can be sent again safely.
-type order struct {
-	// Have is how many batches the prober has. The agent may forget those, and sends the rest.
+// control is a message from the prober to an agent. Each can safely be sent again.
+type control struct {
+	// Have is how many batches the prober has received. The agent may discard those.
 	Have int
 	// Ping is the prober's time, which the agent sends back with its own.
 	Ping time.Duration
@@ -47,12 +45,12 @@ type order struct {
 // reply goes from an agent to the prober.
 type reply struct {
 	Protocol int
-	// Ping is that of an order, which arrived at Now.
+	// Ping is copied from a control message, which arrived at Now on the agent's clock.
 	Ping, Now time.Duration `json:",omitempty"`
 	// Configured is set once it has a Config.
 	Configured bool `json:",omitempty"`
 
-	// Batch is a recording of its own, and Number its place in the series, from 1.
+	// Batch is a small recording, and Number counts the batches from 1.
 	Batch  []byte `json:",omitempty"`
 	Number int    `json:",omitempty"`
 	// Last marks the batch after which load has ended.
@@ -60,35 +58,27 @@ type reply struct {
 	Error string `json:",omitempty"`
 }
 
-// errGarbled means that the other side does not speak this protocol.
-var errGarbled = errors.New("the agent's stream is not understood")
+// errBadStream means that the other side does not speak this protocol.
+var errBadStream = errors.New("the agent's stream is not understood")
 
 // receive calls handle for each message, until the stream or handle fails.
 func receive[M any](stream io.Reader, handle func(M) error) error {
-	lines := bufio.NewScanner(stream)
-	lines.Buffer(nil, maxMessage)
-	// Unlike bufio's own, this drops a last line that a broken stream has cut short.
-	searched := 0
-	lines.Split(func(data []byte, _ bool) (int, []byte, error) {
-		end := searched + bytes.IndexByte(data[searched:], '\n')
-		if end < searched {
-			searched = len(data) // a long line must not be searched again after each read
-			return 0, nil, nil
+	limited := &io.LimitedReader{R: stream}
+	for lines := bufio.NewReaderSize(limited, 64<<10); ; {
+		limited.N = maxMessage
+		line, err := lines.ReadBytes('\n')
+		if err != nil && limited.N == 0 {
+			return fmt.Errorf("%w: a message is over %d MiB", errBadStream, maxMessage>>20)
 		}
-		searched = 0
-		return end + 1, data[:end], nil
-	})
-	for lines.Scan() {
+		if err != nil {
+			return err // this drops a last line that a broken stream has cut short
+		}
 		var message M
-		if err := json.Unmarshal(lines.Bytes(), &message); err != nil {
-			return fmt.Errorf("%w: %w", errGarbled, err)
+		if err := json.Unmarshal(line, &message); err != nil {
+			return fmt.Errorf("%w: %w", errBadStream, err)
 		}
 		if err := handle(message); err != nil {
 			return err
 		}
 	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("%w: a message is over %d MiB", errGarbled, maxMessage>>20)
-	}
-	return cmp.Or(lines.Err(), io.EOF)
 }
