@@ -39,12 +39,11 @@ func (s Spec) affinity() *core.Affinity {
 	term := core.NodeSelectorTerm{MatchExpressions: []core.NodeSelectorRequirement{
 		{Key: core.LabelArchStable, Operator: core.NodeSelectorOpIn, Values: s.Architectures},
 	}}
+	nodes := &core.NodeAffinity{}
 	if s.Binary == "" && s.Image != "" && s.Image != DefaultImage {
-		return &core.Affinity{NodeAffinity: &core.NodeAffinity{
-			PreferredDuringSchedulingIgnoredDuringExecution: []core.PreferredSchedulingTerm{{Weight: 100, Preference: term}},
-		}}
+		nodes.PreferredDuringSchedulingIgnoredDuringExecution = []core.PreferredSchedulingTerm{{Weight: 100, Preference: term}}
+	} else {
+		nodes.RequiredDuringSchedulingIgnoredDuringExecution = &core.NodeSelector{NodeSelectorTerms: []core.NodeSelectorTerm{term}}
 	}
-	return &core.Affinity{NodeAffinity: &core.NodeAffinity{
-		RequiredDuringSchedulingIgnoredDuringExecution: &core.NodeSelector{NodeSelectorTerms: []core.NodeSelectorTerm{term}},
-	}}
+	return &core.Affinity{NodeAffinity: nodes}
 }

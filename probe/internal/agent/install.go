@@ -2,6 +2,7 @@ package agent
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"debug/elf"
 	"fmt"
@@ -74,12 +75,9 @@ func (a *Agents) copyIn(ctx context.Context, pod, source, name string, compress 
 
 // findProgram picks a build for the pod's machine: the one given, this one, or one shipped beside it.
 func findProgram(given, machine string) (string, error) {
-	arch, known := goArch[machine]
-	if !known {
-		arch = machine
-	}
+	arch := cmp.Or(goArch[machine], machine)
 	if given != "" {
-		if found, err := linuxArch(given); err != nil || found != arch && known {
+		if found, err := linuxArch(given); err != nil || found != arch && goArch[machine] != "" {
 			return "", fmt.Errorf("--agent-binary %s is not for linux/%s, which the node runs: pass one that is", given, arch)
 		}
 		return given, nil

@@ -17,6 +17,7 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/utils/ptr"
 
 	"github.com/rollprobe/rollprobe/probe/internal/cluster"
 	"github.com/rollprobe/rollprobe/probe/internal/sender"
@@ -154,10 +155,7 @@ func (a *Agents) Sidecars() (names []string) {
 func (a *Agents) listPods(ctx context.Context) ([]core.Pod, error) {
 	pods, err := a.client.CoreV1().Pods(a.client.Namespace).List(ctx,
 		meta.ListOptions{LabelSelector: runLabel + "=" + a.job.Labels[runLabel]})
-	if err != nil {
-		return nil, err
-	}
-	return pods.Items, nil
+	return ptr.Deref(pods, core.PodList{}).Items, err
 }
 
 func agentState(pod *core.Pod) core.ContainerState {

@@ -19,7 +19,6 @@ const (
 	outOfDescriptors = "out-of-descriptors"
 	outOfMemory      = "out-of-memory"
 	tooManyInFlight  = "too-many-in-flight"
-	proberStalled    = recording.ProberStalled
 )
 
 // The plain numbers are the Windows socket errors with the same meaning.

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
@@ -83,12 +85,7 @@ func New(config Config) (*Client, error) {
 }
 
 // Software returns the first X-Powered-By header that was seen, or "".
-func (c *Client) Software() string {
-	if name := c.software.Load(); name != nil {
-		return *name
-	}
-	return ""
-}
+func (c *Client) Software() string { return ptr.Deref(c.software.Load(), "") }
 
 func (c *Client) noteSoftware(name string) {
 	if name != "" && c.software.Load() == nil {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	vegeta "github.com/tsenart/vegeta/v12/lib"
@@ -57,12 +58,10 @@ func (c *Config) laneRate(parts int) float64 {
 }
 
 func (c *Config) expects(status int) bool {
-	for _, expected := range c.ExpectStatus {
-		if expected.From <= status && status <= expected.To {
-			return true
-		}
+	if len(c.ExpectStatus) == 0 {
+		return 200 <= status && status < 400
 	}
-	return len(c.ExpectStatus) == 0 && 200 <= status && status < 400
+	return slices.ContainsFunc(c.ExpectStatus, func(r StatusRange) bool { return r.From <= status && status <= r.To })
 }
 
 func (c *Config) tlsConfig(serverName string) (*tls.Config, error) {

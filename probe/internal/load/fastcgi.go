@@ -93,7 +93,6 @@ func cgiParams(config *Config, request *http.Request) map[string]string {
 	return params
 }
 
-// cgiReader reads a response's FastCGI records, and the standard output inside them.
 type cgiReader struct {
 	records fastcgi.Response
 	stdout  headerReader

@@ -71,7 +71,7 @@ func TestFrozenProberBlamesItself(t *testing.T) {
 		if r.Dropped() {
 			t.Errorf("got the drop %+v, want none", r)
 		}
-		if r.Unsent && r.Error == proberStalled {
+		if r.Unsent && r.Error == recording.ProberStalled {
 			stalled++
 		}
 	}

@@ -25,7 +25,6 @@ const (
 	grpcOK, grpcUnknown, grpcNotFound, grpcUnimplemented = 0, 2, 5, 12
 )
 
-// grpcCodes names gRPC's status codes, by number.
 var grpcCodes = []string{
 	"ok", "cancelled", "unknown", "invalid-argument", "deadline-exceeded", "not-found", "already-exists",
 	"permission-denied", "resource-exhausted", "failed-precondition", "aborted", "out-of-range", "unimplemented",
@@ -58,7 +57,6 @@ func checkGRPCCodes(c *Config) error {
 	return nil
 }
 
-// grpcCall is one unary method with its message.
 type grpcCall struct {
 	client  *Client
 	head    []byte

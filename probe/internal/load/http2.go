@@ -88,7 +88,6 @@ func appendH2Seq(block []byte, seq string) []byte {
 	return append(append(block, byte(len(seq))), seq...)
 }
 
-// h2Response is what is kept of a response's headers and trailers.
 type h2Response struct {
 	response
 	length, contentType, grpcStatus string

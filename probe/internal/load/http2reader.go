@@ -31,10 +31,10 @@ func (s *h2Session) explain(err error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	err = connError(err, s.writeErr)
-	var broken http2.ConnectionError
-	var brokenStream http2.StreamError
+	_, brokenConn := errors.AsType[http2.ConnectionError](err)
+	_, brokenStream := errors.AsType[http2.StreamError](err)
 	switch {
-	case errors.As(err, &broken), errors.As(err, &brokenStream), errors.Is(err, http2.ErrFrameTooLarge):
+	case brokenConn, brokenStream, errors.Is(err, http2.ErrFrameTooLarge):
 		return malformed("the server broke the rules of HTTP/2, or its headers are over 256 KiB")
 	case s.goAway == nil:
 		return err

@@ -20,25 +20,25 @@ func newNetpollBarrier() *netpollBarrier {
 	if err != nil {
 		return &netpollBarrier{} // with no descriptor to spare, no request will be sent either
 	}
-	t := &netpollBarrier{in: in, done: make(chan struct{}, 1)}
+	b := &netpollBarrier{in: in, done: make(chan struct{}, 1)}
 	go func() {
-		defer close(t.done)
+		defer close(b.done)
 		defer func() { _ = out.Close() }()
-		for one := make([]byte, 1); ; t.done <- struct{}{} {
+		for one := make([]byte, 1); ; b.done <- struct{}{} {
 			if _, err := out.Read(one); err != nil {
 				return
 			}
 		}
 	}()
-	return t
+	return b
 }
 
-func (t *netpollBarrier) wait() {
+func (b *netpollBarrier) wait() {
 	runtime.Gosched()
 	// A nil file's methods return errors.
-	if _, err := t.in.WriteString("."); err == nil {
-		<-t.done
+	if _, err := b.in.WriteString("."); err == nil {
+		<-b.done
 	}
 }
 
-func (t *netpollBarrier) close() { _ = t.in.Close() }
+func (b *netpollBarrier) close() { _ = b.in.Close() }

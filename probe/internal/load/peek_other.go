@@ -10,10 +10,10 @@ import (
 )
 
 // isQuiet reports whether nothing, not even a close, has arrived. These systems cannot peek, so it reads with a short deadline.
-func (w *socket) isQuiet() bool {
+func (s *socket) isQuiet() bool {
 	var one [1]byte
-	_ = w.SetReadDeadline(time.Now().Add(time.Millisecond))
-	_, err := w.Read(one[:])
+	_ = s.SetReadDeadline(time.Now().Add(time.Millisecond))
+	_, err := s.Read(one[:])
 	return errors.Is(err, os.ErrDeadlineExceeded)
 }
 

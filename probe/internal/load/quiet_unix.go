@@ -3,4 +3,4 @@
 package load
 
 // isQuiet reports whether nothing, not even a close, has arrived.
-func (w *socket) isQuiet() bool { return !hasUnread(w.TCPConn) }
+func (s *socket) isQuiet() bool { return !hasUnread(s.TCPConn) }

@@ -48,7 +48,7 @@ func (c *Client) Run(ctx context.Context, limit time.Duration, report func(recor
 		stalls.late(now, now-r.Due)
 		switch {
 		case now-r.Due > maxLag:
-			report(unsent(r, proberStalled))
+			report(unsent(r, recording.ProberStalled))
 		case !workers.start(r):
 			report(unsent(r, tooManyInFlight))
 		default:

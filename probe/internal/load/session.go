@@ -67,19 +67,17 @@ func (t *sessionTransport[S]) send(r recording.Request, report func(recording.Re
 // attempt sends r on s. If s is nil it opens a session, which joins the pool if keep is set.
 func (t *sessionTransport[S]) attempt(r recording.Request, s *sessionConn[S], keep bool,
 	deadline time.Time) (outcome recording.Request, release func(), err error) {
-	release = func() {}
 	if r.Reused = s != nil; r.Reused {
 		r.ConnectionAge = time.Since(s.opened)
 	} else if s, err = t.dial(&r, deadline); err == nil && keep {
 		t.add(s, r.Target)
-	} else if err == nil {
-		release = s.session.retire
 	}
-	if err == nil {
+	if release = func() {}; err == nil {
 		r.Stage = recording.Waiting
 		err = t.roundTrip(s.session, &r, strconv.FormatUint(r.Seq, 10), deadline)
-		retire := release
-		release = func() { retire(); s.session.release() }
+		if release = s.session.release; !keep {
+			release = func() { s.session.retire(); s.session.release() }
+		}
 	}
 	recordError(&r, err)
 	r.End = max(r.Start, time.Since(t.client.Epoch))

@@ -29,54 +29,54 @@ type socket struct {
 	one         [1]byte
 }
 
-func (w *socket) use(tcp *net.TCPConn) {
-	w.raw, _ = tcp.SyscallConn() // only a nil connection has none
-	if w.attempt == nil {
-		w.attempt, w.peek = w.call, func(fd uintptr) { w.call(fd) }
+func (s *socket) use(tcp *net.TCPConn) {
+	s.raw, _ = tcp.SyscallConn() // only a nil connection has none
+	if s.attempt == nil {
+		s.attempt, s.peek = s.call, func(fd uintptr) { s.call(fd) }
 	}
 }
 
 // call reports false if it is to be made again when the socket is ready.
-func (w *socket) call(fd uintptr) bool {
+func (s *socket) call(fd uintptr) bool {
 	for {
-		done, _, errno := unix.RawSyscall6(w.trap, fd, uintptr(unsafe.Pointer(unsafe.SliceData(w.data))), uintptr(len(w.data)),
-			w.flags|unix.MSG_DONTWAIT, 0, 0)
-		if w.done, w.errno = int(done), errno; errno != unix.EINTR {
+		done, _, errno := unix.RawSyscall6(s.trap, fd, uintptr(unsafe.Pointer(unsafe.SliceData(s.data))), uintptr(len(s.data)),
+			s.flags|unix.MSG_DONTWAIT, 0, 0)
+		if s.done, s.errno = int(done), errno; errno != unix.EINTR {
 			return errno != unix.EAGAIN
 		}
 	}
 }
 
-func (w *socket) Read(p []byte) (int, error) {
-	w.trap, w.flags, w.data = unix.SYS_RECVFROM, 0, p
-	switch err := w.raw.Read(w.attempt); {
+func (s *socket) Read(p []byte) (int, error) {
+	s.trap, s.flags, s.data = unix.SYS_RECVFROM, 0, p
+	switch err := s.raw.Read(s.attempt); {
 	case err != nil:
 		return 0, err
-	case w.errno != 0:
-		return 0, os.NewSyscallError("read", w.errno)
-	case w.done == 0 && len(p) > 0:
+	case s.errno != 0:
+		return 0, os.NewSyscallError("read", s.errno)
+	case s.done == 0 && len(p) > 0:
 		return 0, io.EOF
 	}
-	return w.done, nil
+	return s.done, nil
 }
 
-func (w *socket) Write(p []byte) (n int, err error) {
-	for ; n < len(p); n += w.done {
-		w.trap, w.flags, w.data = unix.SYS_SENDTO, unix.MSG_NOSIGNAL, p[n:]
-		if err := w.raw.Write(w.attempt); err != nil {
+func (s *socket) Write(p []byte) (n int, err error) {
+	for ; n < len(p); n += s.done {
+		s.trap, s.flags, s.data = unix.SYS_SENDTO, unix.MSG_NOSIGNAL, p[n:]
+		if err := s.raw.Write(s.attempt); err != nil {
 			return n, err
 		}
-		if w.errno != 0 {
-			return n, os.NewSyscallError("write", w.errno)
+		if s.errno != 0 {
+			return n, os.NewSyscallError("write", s.errno)
 		}
 	}
 	return n, nil
 }
 
 // isQuiet reports whether nothing, not even a close, has arrived.
-func (w *socket) isQuiet() bool {
-	w.trap, w.flags, w.data = unix.SYS_RECVFROM, unix.MSG_PEEK, w.one[:]
-	return w.raw.Control(w.peek) == nil && w.errno == unix.EAGAIN
+func (s *socket) isQuiet() bool {
+	s.trap, s.flags, s.data = unix.SYS_RECVFROM, unix.MSG_PEEK, s.one[:]
+	return s.raw.Control(s.peek) == nil && s.errno == unix.EAGAIN
 }
 
 // dupSocket duplicates a socket, because Go does not report the source port of a failed dial.

@@ -8,10 +8,9 @@ import (
 	"syscall"
 )
 
-// socket reads and writes a TCP connection.
 type socket struct{ *net.TCPConn }
 
-func (w *socket) use(tcp *net.TCPConn) { w.TCPConn = tcp }
+func (s *socket) use(tcp *net.TCPConn) { s.TCPConn = tcp }
 
 // dupSocket is needed only for conntrack, which only Linux has.
 func dupSocket(syscall.RawConn) func() netip.AddrPort {

@@ -30,57 +30,57 @@ type stallDetector struct {
 
 func newStallDetector(timeout time.Duration) *stallDetector {
 	tolerance := min(max(timeout/4, jitter), maxLag)
-	w := &stallDetector{timeout: timeout, tolerance: tolerance, heartbeat: min(tolerance, stallLength) / 4}
-	w.expect(never)
-	return w
+	d := &stallDetector{timeout: timeout, tolerance: tolerance, heartbeat: min(tolerance, stallLength) / 4}
+	d.expect(never)
+	return d
 }
 
 // start runs the heartbeat until stop is called.
-func (w *stallDetector) start(epoch time.Time) (stop func()) {
+func (d *stallDetector) start(epoch time.Time) (stop func()) {
 	ctx, stop := context.WithCancel(context.Background())
-	w.lastHeartbeat.Store(int64(time.Since(epoch)))
+	d.lastHeartbeat.Store(int64(time.Since(epoch)))
 	barrier := newNetpollBarrier()
 	go func() {
 		defer barrier.close()
-		for timer := time.NewTimer(0); sleep(ctx, timer, w.heartbeat); {
+		for timer := time.NewTimer(0); sleep(ctx, timer, d.heartbeat); {
 			barrier.wait()
-			w.woke(time.Since(epoch))
+			d.woke(time.Since(epoch))
 		}
 	}()
 	return stop
 }
 
-func (w *stallDetector) woke(now time.Duration) {
-	pause := now - time.Duration(w.lastHeartbeat.Load())
+func (d *stallDetector) woke(now time.Duration) {
+	pause := now - time.Duration(d.lastHeartbeat.Load())
 	if pause > stallLength {
-		w.lastStall.Store(int64(now))
+		d.lastStall.Store(int64(now))
 	}
-	w.late(now, pause)
-	w.lastHeartbeat.Store(int64(now))
+	d.late(now, pause)
+	d.lastHeartbeat.Store(int64(now))
 }
 
-func (w *stallDetector) expect(due time.Duration) { w.pending.Store(int64(due)) }
+func (d *stallDetector) expect(due time.Duration) { d.pending.Store(int64(due)) }
 
 // late notes that something was done lag after its time.
-func (w *stallDetector) late(now, lag time.Duration) {
-	if lag > w.tolerance {
-		w.lastBehind.Store(int64(now))
+func (d *stallDetector) late(now, lag time.Duration) {
+	if lag > d.tolerance {
+		d.lastBehind.Store(int64(now))
 	}
 }
 
 // reclassify marks a time-out or a DNS failure as the prober's own fault, if a stall may have caused it.
-func (w *stallDetector) reclassify(r recording.Request) recording.Request {
-	if (r.Error == recording.Timeout || r.Error == recording.DNS) && w.causedByStall(r) {
-		r.Error, r.Detail, r.Unsent = proberStalled, "", true
+func (d *stallDetector) reclassify(r recording.Request) recording.Request {
+	if (r.Error == recording.Timeout || r.Error == recording.DNS) && d.causedByStall(r) {
+		r.Error, r.Detail, r.Unsent = recording.ProberStalled, "", true
 	}
 	return r
 }
 
-func (w *stallDetector) causedByStall(r recording.Request) bool {
+func (d *stallDetector) causedByStall(r recording.Request) bool {
 	// After a stall, a request may finish before the next heartbeat has recorded the stall.
-	sinceHeartbeat := r.End - max(r.Start, time.Duration(w.lastHeartbeat.Load()))
-	pacerLag := r.End - max(r.Start, time.Duration(w.pending.Load()))
-	behind := max(sinceHeartbeat, pacerLag, r.Start-r.Due) > w.tolerance || time.Duration(w.lastBehind.Load()) > r.Start+w.tolerance
-	stalledAtDeadline := sinceHeartbeat > stallLength || time.Duration(w.lastStall.Load()) >= r.Start+w.timeout
-	return behind || stalledAtDeadline && r.End-r.Start > w.timeout+stallLength
+	sinceHeartbeat := r.End - max(r.Start, time.Duration(d.lastHeartbeat.Load()))
+	pacerLag := r.End - max(r.Start, time.Duration(d.pending.Load()))
+	behind := max(sinceHeartbeat, pacerLag, r.Start-r.Due) > d.tolerance || time.Duration(d.lastBehind.Load()) > r.Start+d.tolerance
+	stalledAtDeadline := sinceHeartbeat > stallLength || time.Duration(d.lastStall.Load()) >= r.Start+d.timeout
+	return behind || stalledAtDeadline && r.End-r.Start > d.timeout+stallLength
 }

@@ -61,8 +61,8 @@ func TestOverloadedProberReportsNoTimeOut(t *testing.T) {
 			failures[r.Error]++
 		}
 	}
-	if len(failures) != 1 || failures[proberStalled] == 0 || len(requests) != 10_000 {
-		t.Errorf("got %v of %d requests, want only %s of 10000", failures, len(requests), proberStalled)
+	if len(failures) != 1 || failures[recording.ProberStalled] == 0 || len(requests) != 10_000 {
+		t.Errorf("got %v of %d requests, want only %s of 10000", failures, len(requests), recording.ProberStalled)
 	}
 }
 

@@ -29,7 +29,6 @@ var webSocketProtocol = Protocol{
 	isSafe: func(_ *url.URL, t vegeta.Target) bool { return len(t.Body) == 0 }, newTransport: newWebSocketTransport,
 }
 
-// wsDialer opens one target's WebSocket connections.
 type wsDialer struct {
 	config  *Config
 	request *http.Request
@@ -57,11 +56,11 @@ func newWebSocketTransport(c *Client, o *origin, target vegeta.Target) (transpor
 
 //nolint:bodyclose // the session owns the connection
 func (w *wsDialer) open(r *recording.Request, cn *conn, deadline time.Time, closeConn func(bool)) (*wsSession, error) {
-	netConn, err := startTLS(cn, w.tls, deadline)
+	inner, err := startTLS(cn, w.tls, deadline)
 	if err != nil {
 		return nil, err
 	}
-	stream := &wsStream{tcp: cn.tcp, netConn: netConn, limit: maxHeaderBytes}
+	stream := &wsStream{tcp: cn.tcp, inner: inner, limit: maxHeaderBytes}
 	s := &wsSession{
 		stream: stream, closeConn: closeConn, want: []byte(w.config.ExpectBody), busy: true, ended: make(chan struct{}),
 	}
@@ -107,8 +106,8 @@ func (w *wsDialer) handshakeError(r *recording.Request, stream *wsStream) error 
 
 // wsStream gives the WebSocket library one existing connection, and remembers its read and write errors.
 type wsStream struct {
-	tcp     *net.TCPConn
-	netConn net.Conn
+	tcp   *net.TCPConn
+	inner net.Conn
 	// limit is how much more may be read.
 	limit             int64
 	status            int
@@ -143,7 +142,7 @@ func (w *wsStream) Read(p []byte) (int, error) {
 	if w.limit <= 0 {
 		return 0, io.ErrShortBuffer
 	}
-	n, err := w.netConn.Read(p)
+	n, err := w.inner.Read(p)
 	if w.limit -= int64(n); err != nil {
 		w.readErr.CompareAndSwap(nil, &err)
 	}
@@ -152,7 +151,7 @@ func (w *wsStream) Read(p []byte) (int, error) {
 
 // Write only stores an error. The reader reports it, as it may first find a close frame.
 func (w *wsStream) Write(p []byte) (int, error) {
-	n, err := w.netConn.Write(p)
+	n, err := w.inner.Write(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		w.readErr.CompareAndSwap(nil, &err)
 		return n, err

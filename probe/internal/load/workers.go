@@ -24,33 +24,33 @@ func newWorkerPool(limit int, do func(recording.Request)) *workerPool {
 }
 
 // start never waits. It reports false when the limit is reached.
-func (c *workerPool) start(r recording.Request) bool {
-	if c.busy.Load() >= int64(c.limit) {
+func (p *workerPool) start(r recording.Request) bool {
+	if p.busy.Load() >= int64(p.limit) {
 		return false
 	}
-	c.busy.Add(1)
+	p.busy.Add(1)
 	select {
-	case c.queue <- r:
+	case p.queue <- r:
 	default:
-		c.workers.Add(1)
-		go c.work(r)
+		p.workers.Add(1)
+		go p.work(r)
 	}
 	return true
 }
 
-func (c *workerPool) work(r recording.Request) {
-	defer c.workers.Done()
-	for more := true; more; c.idle.Add(-1) {
-		c.do(r)
-		c.busy.Add(-1)
-		if more = c.idle.Add(1) <= maxIdleWorkers; more {
-			r, more = <-c.queue
+func (p *workerPool) work(r recording.Request) {
+	defer p.workers.Done()
+	for more := true; more; p.idle.Add(-1) {
+		p.do(r)
+		p.busy.Add(-1)
+		if more = p.idle.Add(1) <= maxIdleWorkers; more {
+			r, more = <-p.queue
 		}
 	}
 }
 
 // finish waits for the requests in flight.
-func (c *workerPool) finish() {
-	close(c.queue)
-	c.workers.Wait()
+func (p *workerPool) finish() {
+	close(p.queue)
+	p.workers.Wait()
 }

@@ -57,24 +57,24 @@ func (s *Spec) Config(to Destination) (config load.Config, err error) {
 }
 
 // chooseScheme takes the first of: --protocol, the URL's scheme, what another option implies, and the route's scheme.
-func (s *Spec) chooseScheme(destination string) (string, error) {
+func (s *Spec) chooseScheme(destination string) (scheme string, err error) {
 	o, standard := s.options, load.Protocols[0]
 	// A URL or an Ingress says for certain whether there is TLS. A Service's port only hints at it.
-	scheme := cmp.Or(load.SchemeFor(o.Protocol, load.UsesTLS(destination), s.URL != nil || o.Ingress != ""), destination, standard.Schemes[0])
+	scheme = cmp.Or(load.SchemeFor(o.Protocol, load.UsesTLS(destination), s.URL != nil || o.Ingress != ""), destination, standard.Schemes[0])
 	if o.Protocol == "" && s.URL == nil {
 		scheme = cmp.Or(s.impliedScheme(), scheme)
 	}
 	for _, p := range load.Protocols {
-		if err := s.checkOptions(p, scheme); err != nil {
-			return "", err
+		if p.CheckOptions != nil {
+			err = cmp.Or(err, p.CheckOptions(&s.config, scheme))
 		}
 	}
 	// An http or https URL can stand for any protocol that agrees with it on TLS.
 	standsFor := load.ProtocolOf(destination) == standard && load.UsesTLS(scheme) == load.UsesTLS(destination)
 	if s.URL != nil && scheme != destination && !standsFor && !load.ProtocolOf(scheme).FitsAnyURL {
-		return "", fmt.Errorf("--protocol %s contradicts the URL: change its scheme instead", o.Protocol)
+		err = cmp.Or(err, fmt.Errorf("--protocol %s contradicts the URL: change its scheme instead", o.Protocol))
 	}
-	return scheme, nil
+	return scheme, err
 }
 
 // impliedScheme returns the scheme that an option such as --script selects, or "".
@@ -85,13 +85,6 @@ func (s *Spec) impliedScheme() string {
 		}
 	}
 	return ""
-}
-
-func (s *Spec) checkOptions(p *load.Protocol, scheme string) error {
-	if p.CheckOptions == nil {
-		return nil
-	}
-	return p.CheckOptions(&s.config, scheme)
 }
 
 func (s *Spec) connections(scheme string) string {
@@ -118,18 +111,18 @@ func (s *Spec) singleTarget(address url.URL, scheme, path string) ([]vegeta.Targ
 }
 
 // fileTargets returns the targets of --targets, with the scheme that the other options ask for.
-func (s *Spec) fileTargets() ([]vegeta.Target, error) {
-	targets := slices.Clone(s.config.Targets)
+func (s *Spec) fileTargets() (targets []vegeta.Target, err error) {
+	targets = slices.Clone(s.config.Targets)
 	for i, target := range targets {
 		scheme, rest, _ := strings.Cut(target.URL, ":")
 		scheme = load.Canonical(strings.ToLower(scheme))
 		scheme = cmp.Or(s.impliedScheme(), load.SchemeFor(s.options.Protocol, load.UsesTLS(scheme), true), scheme)
-		if err := s.checkOptions(load.ProtocolOf(scheme), scheme); err != nil {
-			return nil, err
+		if check := load.ProtocolOf(scheme).CheckOptions; check != nil {
+			err = cmp.Or(err, check(&s.config, scheme))
 		}
 		targets[i].URL = scheme + ":" + rest
 	}
-	return targets, nil
+	return targets, err
 }
 
 // Describe says what the load is, for a recording's header.
