@@ -1,4 +1,4 @@
-// Package load sends requests at a constant rate, whatever becomes of the earlier ones.
+// Package load sends requests at a constant rate, without waiting for earlier ones.
 // It never retries, follows a redirect or uses a proxy: each of those would hide a drop.
 package load
 
@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	vegeta "github.com/tsenart/vegeta/v12/lib"
@@ -32,7 +33,7 @@ type Config struct {
 	Timeout       time.Duration
 	// Backends is how many servers are expected behind the address.
 	Backends int
-	// Direct is set when a connection ends at one pod, so that one answer names the pod for the rest.
+	// Direct is set when there is no proxy on the way, so that all responses on a connection come from one pod.
 	Direct bool
 
 	ExpectStatus []StatusRange
@@ -48,7 +49,7 @@ type Config struct {
 	Insecure      bool
 }
 
-// StatusRange is a range of HTTP statuses, with both ends.
+// StatusRange is an inclusive range of HTTP statuses.
 type StatusRange struct{ From, To int }
 
 // laneRate is one lane's rate in this shard, divided equally into parts.
@@ -57,12 +58,10 @@ func (c *Config) laneRate(parts int) float64 {
 }
 
 func (c *Config) expects(status int) bool {
-	for _, expected := range c.ExpectStatus {
-		if expected.From <= status && status <= expected.To {
-			return true
-		}
+	if len(c.ExpectStatus) == 0 {
+		return 200 <= status && status < 400
 	}
-	return len(c.ExpectStatus) == 0 && 200 <= status && status < 400
+	return slices.ContainsFunc(c.ExpectStatus, func(r StatusRange) bool { return r.From <= status && status <= r.To })
 }
 
 func (c *Config) tlsConfig(serverName string) (*tls.Config, error) {

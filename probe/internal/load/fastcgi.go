@@ -93,7 +93,6 @@ func cgiParams(config *Config, request *http.Request) map[string]string {
 	return params
 }
 
-// cgiReader reads an answer's records, and what they hold.
 type cgiReader struct {
 	records fastcgi.Response
 	stdout  headerReader

@@ -5,12 +5,11 @@ import (
 	"runtime"
 )
 
-// turnstile lets a goroutine wait behind the work that this process already has.
+// netpollBarrier makes a goroutine wait until the network reads that are ready have been handled.
 //
-// Go runs a goroutine that a timer wakes before all others, and looks at the network last. Left to
-// that, a busy process would start ever more requests, each on a new connection, while answers lay
-// unread until they timed out. A byte through a pipe takes its turn with those answers, so
-// that overload shows as send lag, which is reported.
+// Go runs goroutines woken by timers first, and polls the network last. So an overloaded process would
+// keep starting requests while responses lay unread and timed out. A byte sent through a pipe is polled
+// along with those responses. Waiting for it turns overload into send lag, which is reported.
 type netpollBarrier struct {
 	in   *os.File
 	done chan struct{}
@@ -21,25 +20,25 @@ func newNetpollBarrier() *netpollBarrier {
 	if err != nil {
 		return &netpollBarrier{} // with no descriptor to spare, no request will be sent either
 	}
-	t := &netpollBarrier{in: in, done: make(chan struct{}, 1)}
+	b := &netpollBarrier{in: in, done: make(chan struct{}, 1)}
 	go func() {
-		defer close(t.done)
+		defer close(b.done)
 		defer func() { _ = out.Close() }()
-		for one := make([]byte, 1); ; t.done <- struct{}{} {
+		for one := make([]byte, 1); ; b.done <- struct{}{} {
 			if _, err := out.Read(one); err != nil {
 				return
 			}
 		}
 	}()
-	return t
+	return b
 }
 
-func (t *netpollBarrier) wait() {
+func (b *netpollBarrier) wait() {
 	runtime.Gosched()
 	// A nil file's methods return errors.
-	if _, err := t.in.WriteString("."); err == nil {
-		<-t.done
+	if _, err := b.in.WriteString("."); err == nil {
+		<-b.done
 	}
 }
 
-func (t *netpollBarrier) close() { _ = t.in.Close() }
+func (b *netpollBarrier) close() { _ = b.in.Close() }

@@ -9,14 +9,13 @@ import (
 	"time"
 )
 
-// isQuiet reports whether nothing, not even a close, has arrived.
-// There is no peek without waiting here, so it waits briefly.
-func (w *socket) isQuiet() bool {
+// isQuiet reports whether nothing, not even a close, has arrived. These systems cannot peek, so it reads with a short deadline.
+func (s *socket) isQuiet() bool {
 	var one [1]byte
-	_ = w.SetReadDeadline(time.Now().Add(time.Millisecond))
-	_, err := w.Read(one[:])
+	_ = s.SetReadDeadline(time.Now().Add(time.Millisecond))
+	_, err := s.Read(one[:])
 	return errors.Is(err, os.ErrDeadlineExceeded)
 }
 
-// hasUnread leaves it to the connection's reader to notice a close.
+// hasUnread cannot tell on these systems, so the connection's reader has to notice a close.
 func hasUnread(*net.TCPConn) bool { return false }

@@ -67,19 +67,17 @@ func (t *sessionTransport[S]) send(r recording.Request, report func(recording.Re
 // attempt sends r on s. If s is nil it opens a session, which joins the pool if keep is set.
 func (t *sessionTransport[S]) attempt(r recording.Request, s *sessionConn[S], keep bool,
 	deadline time.Time) (outcome recording.Request, release func(), err error) {
-	release = func() {}
 	if r.Reused = s != nil; r.Reused {
 		r.ConnectionAge = time.Since(s.opened)
 	} else if s, err = t.dial(&r, deadline); err == nil && keep {
 		t.add(s, r.Target)
-	} else if err == nil {
-		release = s.session.retire
 	}
-	if err == nil {
+	if release = func() {}; err == nil {
 		r.Stage = recording.Waiting
 		err = t.roundTrip(s.session, &r, strconv.FormatUint(r.Seq, 10), deadline)
-		retire := release
-		release = func() { retire(); s.session.release() }
+		if release = s.session.release; !keep {
+			release = func() { s.session.retire(); s.session.release() }
+		}
 	}
 	recordError(&r, err)
 	r.End = max(r.Start, time.Since(t.client.Epoch))
@@ -98,7 +96,7 @@ func (t *sessionTransport[S]) check(r *recording.Request, cn *conn, deadline tim
 	recordError(r, err)
 }
 
-// waitForReader lets a session's reader get to what has arrived. That may be a close, and to send after it would invent a drop.
+// waitForReader lets a session's reader handle what has arrived. It may be a close, and a request after that would be a false drop.
 func waitForReader(tcp *net.TCPConn, ended <-chan struct{}) {
 	const step, longest = 100 * time.Microsecond, 100 * time.Millisecond
 	for began := time.Now(); hasUnread(tcp) && time.Since(began) < longest; {
@@ -110,7 +108,7 @@ func waitForReader(tcp *net.TCPConn, ended <-chan struct{}) {
 	}
 }
 
-// startTLS returns link's stream: TLS if there is a config, with deadline set.
+// startTLS sets the deadline, and returns the connection inside TLS, or as it is if config is nil.
 func startTLS(cn *conn, config *tls.Config, deadline time.Time) (net.Conn, error) {
 	if err := cn.tcp.SetDeadline(deadline); err != nil || config == nil {
 		return cn.tcp, err
@@ -119,7 +117,7 @@ func startTLS(cn *conn, config *tls.Config, deadline time.Time) (net.Conn, error
 	return secured, secured.Handshake()
 }
 
-// offering returns config with one protocol for ALPN.
+// withALPN returns a copy of config that offers only protocol, or nil if config is nil.
 func withALPN(config *tls.Config, protocol string) *tls.Config {
 	if config = config.Clone(); config != nil {
 		config.NextProtos = []string{protocol}
