@@ -32,7 +32,7 @@ const (
 // ErrNotPermitted means that Leases may not be used here.
 var ErrNotPermitted = errors.New("no permission to use leases")
 
-// Lock is a held Lease.
+// Lock is a held Lease. A nil Lock stands for a Lease that is not permitted, and does nothing.
 type Lock struct {
 	api     leases.LeaseInterface
 	lease   *coordination.Lease
@@ -149,7 +149,7 @@ func (l *Lock) renew(ctx context.Context) {
 	}
 }
 
-// Lost returns an error once the Lease has been deleted or taken over. l may be nil.
+// Lost returns an error once the Lease has been deleted or taken over.
 func (l *Lock) Lost() error {
 	if l == nil || !l.lost.Load() {
 		return nil
@@ -158,10 +158,17 @@ func (l *Lock) Lost() error {
 }
 
 // TieTo makes Kubernetes delete the Lease with owner, should this process be killed.
-func (l *Lock) TieTo(owner meta.OwnerReference) { l.owners <- owner }
+func (l *Lock) TieTo(owner meta.OwnerReference) {
+	if l != nil {
+		l.owners <- owner
+	}
+}
 
 // Release gives the lock up. If it cannot, the next run takes it over.
 func (l *Lock) Release() {
+	if l == nil {
+		return
+	}
 	l.stop()
 	<-l.stopped
 	ctx, cancel := context.WithTimeout(context.Background(), 2*renewEvery)

@@ -23,8 +23,10 @@ type Run struct {
 	*session
 	plan    *plan.Plan
 	targets []*target
-	agents  *agent.Agents
-	source  loadSource
+	// locks are those that the run took. A tuning session's lock outlives the run.
+	locks  []*lock.Lock
+	agents *agent.Agents
+	source loadSource
 	// collectors gather evidence from before the load until the end.
 	collectors []evidence.Collector
 	// changesBefore counts the workload's changes that were seen before load began.
@@ -33,7 +35,7 @@ type Run struct {
 	rollout *rollout.Tracker
 }
 
-// target is a workload that is locked and watched. lock is nil where Leases are not permitted.
+// target is a workload that is locked and watched.
 type target struct {
 	plan.Target
 	lock    *lock.Lock
@@ -88,18 +90,9 @@ func (r *Run) lockTargets(ctx context.Context, waiting func(string)) (notes []st
 		} else if err != nil {
 			return nil, err
 		}
+		r.locks = append(r.locks, t.lock)
 	}
 	return notes, nil
-}
-
-// ownLocks leaves out a tuning session's lock, which outlives the run.
-func (r *Run) ownLocks() (locks []*lock.Lock) {
-	for _, t := range r.targets {
-		if t.lock != nil && r.plan.Tuning == nil {
-			locks = append(locks, t.lock)
-		}
-	}
-	return locks
 }
 
 func (r *Run) launchAgents(ctx context.Context, waiting func(string)) (err error) {
@@ -107,7 +100,7 @@ func (r *Run) launchAgents(ctx context.Context, waiting func(string)) (err error
 	if r.agents, err = agent.Launch(ctx, r.plan.Client, *r.plan.Agents, waiting); err != nil {
 		return err
 	}
-	for _, held := range r.ownLocks() {
+	for _, held := range r.locks {
 		held.TieTo(r.agents.Owner())
 	}
 	return nil
@@ -151,7 +144,7 @@ func (r *Run) Finish(ctx context.Context, end *recording.End) (*recording.Record
 
 // CleanUp releases the locks and removes the agents.
 func (r *Run) CleanUp() {
-	for _, held := range r.ownLocks() {
+	for _, held := range r.locks {
 		held.Release()
 	}
 	if r.agents != nil {

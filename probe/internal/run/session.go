@@ -149,6 +149,7 @@ func Load(ctx context.Context, in *plan.Inputs, version string, progress func(Pr
 	if err != nil {
 		return nil, err
 	}
+	config.PodHeader = in.Options.PodHeader // the only evidence that needs no cluster
 	s, err := newSession(in.Options, in.Header(config, version), progress)
 	if err != nil {
 		return nil, err

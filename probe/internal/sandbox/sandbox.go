@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/rollprobe/rollprobe/probe/internal/cluster"
-	k8sobjects "github.com/rollprobe/rollprobe/probe/internal/objects"
+	"github.com/rollprobe/rollprobe/probe/internal/objects"
 	"github.com/rollprobe/rollprobe/probe/internal/watch"
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 )
@@ -38,15 +38,15 @@ type Sandbox struct {
 	stop   context.CancelFunc
 }
 
-// Check finds reasons why objects cannot go into a sandbox. It clears their namespace, and changes nothing in the cluster.
-func Check(ctx context.Context, client *cluster.Client, objects []*unstructured.Unstructured) error {
+// Check finds reasons why manifests cannot go into a sandbox. It clears their namespace, and changes nothing in the cluster.
+func Check(ctx context.Context, client *cluster.Client, manifests []*unstructured.Unstructured) error {
 	ctx, cancel := client.Bound(ctx)
 	defer cancel()
 	if _, err := create(ctx, client, []string{meta.DryRunAll}); err != nil {
 		return err
 	}
-	applier := k8sobjects.NewApplier(client)
-	for _, object := range objects {
+	applier := objects.NewApplier(client)
+	for _, object := range manifests {
 		object.SetNamespace("")
 		if err := applier.RequireNamespaced(object); err != nil {
 			return err
@@ -109,24 +109,24 @@ func (s *Sandbox) sendHeartbeats(ctx context.Context) {
 	}
 }
 
-// Fill applies objects that have passed Check, and waits until the workloads among them are available.
-func (s *Sandbox) Fill(ctx context.Context, objects []*unstructured.Unstructured, timeout, stallTimeout time.Duration) error {
+// Fill applies manifests that have passed Check, and waits until the workloads among them are available.
+func (s *Sandbox) Fill(ctx context.Context, manifests []*unstructured.Unstructured, timeout, stallTimeout time.Duration) error {
 	timeout = max(timeout, 6*minStallTimeout)
 	ctx, cancel := context.WithTimeout(ctx, 2*timeout)
 	defer cancel()
-	applier := k8sobjects.NewApplier(s.client)
+	applier := objects.NewApplier(s.client)
 	// Pods are refused until the namespace has its service account.
 	for began := time.Now(); time.Since(began) < 5*time.Second; time.Sleep(pollEvery) {
 		if _, err := s.client.CoreV1().ServiceAccounts(s.client.Namespace).Get(ctx, "default", meta.GetOptions{}); !apierrors.IsNotFound(err) {
 			break
 		}
 	}
-	for _, object := range objects {
+	for _, object := range manifests {
 		if _, err := applier.Apply(ctx, object, nil); err != nil {
 			return err
 		}
 	}
-	for _, object := range objects {
+	for _, object := range manifests {
 		reference := object.GetKind() + "." + object.GroupVersionKind().Group + "/" + object.GetName()
 		if _, _, notWorkload := workload.Parse(reference); notWorkload != nil {
 			continue

@@ -36,7 +36,8 @@ type Buffer struct {
 
 // New returns a buffer for requests that are numbered from 0.
 func New(header recording.Header) *Buffer {
-	return &Buffer{header: header, state: newState(), ahead: map[uint64]time.Duration{}}
+	empty := state{pods: map[string]*podState{}, endpoints: map[string]*recording.Endpoint{}}
+	return &Buffer{header: header, state: empty, ahead: map[uint64]time.Duration{}}
 }
 
 func (b *Buffer) open() *Segment {

@@ -35,7 +35,7 @@ func newSegment(header recording.Header, trigger string, from time.Duration) *Se
 }
 
 func (s *Segment) markTrigger(at time.Duration) {
-	s.trigger, s.phases = at, newPhases(at)
+	s.trigger, s.phases = at, phases{starts: []phaseStart{{recording.ScaleUp, at}}, stopping: map[string]bool{}}
 	s.fact(recording.Fact{At: at, Trigger: &recording.Trigger{}})
 }
 
@@ -100,10 +100,6 @@ type phases struct {
 type phaseStart struct {
 	name string
 	at   time.Duration
-}
-
-func newPhases(trigger time.Duration) phases {
-	return phases{starts: []phaseStart{{recording.ScaleUp, trigger}}, stopping: map[string]bool{}}
 }
 
 func (p *phases) follow(fact recording.Fact) {

@@ -25,10 +25,6 @@ type podState struct {
 	checks map[int]recording.Fact
 }
 
-func newState() state {
-	return state{pods: map[string]*podState{}, endpoints: map[string]*recording.Endpoint{}}
-}
-
 func (s *state) apply(fact recording.Fact) {
 	switch {
 	case fact.Status != nil:

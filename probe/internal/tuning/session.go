@@ -77,7 +77,7 @@ func (s *Session) Begin(ctx context.Context) error {
 		}
 	}
 	if err != nil {
-		s.unlock()
+		s.Lock.Release()
 	}
 	return err
 }
@@ -85,12 +85,6 @@ func (s *Session) Begin(ctx context.Context) error {
 // uninterrupted is for writes: after an interrupt it would be unknown whether one was made.
 func (s *Session) uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
 	return s.Workload.Client.Bound(context.WithoutCancel(ctx))
-}
-
-func (s *Session) unlock() {
-	if s.Lock != nil {
-		s.Lock.Release()
-	}
 }
 
 // Patch returns the strategic merge patch that gives the original workload these settings.
@@ -131,7 +125,7 @@ func (s *Session) await(ctx context.Context, purpose string, waiting func(string
 
 // End puts the workload's own settings back, unless keep is set, and releases the lock. It reports whether that takes a rollout.
 func (s *Session) End(ctx context.Context, keep bool, waiting func(string)) (rolled bool, err error) {
-	defer s.unlock()
+	defer s.Lock.Release()
 	writing, cancel := s.uninterrupted(ctx)
 	defer cancel()
 	if keep {
