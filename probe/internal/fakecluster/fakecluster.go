@@ -87,11 +87,12 @@ func New(t testing.TB, others ...runtime.Object) *Cluster {
 	return c
 }
 
-// endingWatches ends each watch after a few seconds, as the API server does when asked to.
+// endingWatches ends each watch, as the API server does. The fake replays nothing that happens between two watches,
+// so they end at an odd time, when nothing else does.
 func endingWatches(tracker k8stesting.ObjectTracker) k8stesting.WatchReactionFunc {
 	return func(action k8stesting.Action) (bool, apiwatch.Interface, error) {
 		watcher, err := tracker.Watch(action.GetResource(), action.GetNamespace())
-		time.AfterFunc(5*time.Second, watcher.Stop)
+		time.AfterFunc(5*time.Second+time.Microsecond, watcher.Stop)
 		return true, watcher, err
 	}
 }
