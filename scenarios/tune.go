@@ -41,10 +41,10 @@ func (t *Tuner) Flags() []FlagGroup {
 	f := newFlagSet()
 	f.StringSliceVar(&t.Settings, "settings", t.Settings, "the `list` of what may be changed: "+strings.Join(tuning.SettingNames, ", ")+" (default all)")
 	f.StringArrayVar(&t.Try, "try", t.Try, "compare your own values, as `SETTING=A,B`, in place of the search; repeatable")
-	f.Var((*countValue)(&t.MaxTrials), "max-trials", "how many rollouts may be measured")
-	f.Var((*durationValue)(&t.MaxTime), "max-time", "how long the trials may take")
-	f.Var((*countValue)(&t.Confirm), "confirm", "how many clean rollouts in a row prove the result")
-	f.Var((*shareValue)(&t.Margin), "margin", "what to add to the shortest clean sleep, and at least 1s unless it is 0")
+	f.Var(countValue(&t.MaxTrials), "max-trials", "how many rollouts may be measured")
+	f.Var(durationValue(&t.MaxTime), "max-time", "how long the trials may take")
+	f.Var(countValue(&t.Confirm), "confirm", "how many clean rollouts in a row prove the result")
+	f.Var(shareValue(&t.Margin), "margin", "what to add to the shortest clean sleep, and at least 1s unless it is 0")
 	f.BoolVar(&t.Keep, "keep", t.Keep, "leave the proven settings on the workload")
 	t.rolloutFlags().VisitAll(func(flag *pflag.Flag) {
 		if flag.Value.Type() == "duration" {
@@ -123,15 +123,3 @@ func (t *Tuner) Prepare(ctx context.Context, runner *Runner) (*Tuning, error) {
 
 // Run makes the trials, and then puts the workload back. An error means that it was not changed.
 func (t *Tuning) Run(ctx context.Context) (*report.Tuning, error) { return t.run(ctx) }
-
-// shareValue is a share of something, as 0.25 or 25%.
-type shareValue float64
-
-func (v *shareValue) Type() string   { return "ratio" }
-func (v *shareValue) String() string { return fmt.Sprintf("%g%%", 100*float64(*v)) }
-
-func (v *shareValue) Set(text string) error {
-	share, err := parseRatio(text)
-	*v = shareValue(share)
-	return err
-}

@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,7 +15,37 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// The values of flags and keys, as people type them. Ranges are checked in probe.Options.
+// flagValue is a flag or key, as people type it. Its range is checked in probe.Options.
+type flagValue[T any] struct {
+	target *T
+	kind   string
+	parse  func(string) (T, error)
+	format func(T) string
+}
+
+func (v flagValue[T]) Type() string   { return v.kind }
+func (v flagValue[T]) String() string { return v.format(*v.target) }
+
+func (v flagValue[T]) Set(text string) (err error) {
+	*v.target, err = v.parse(text)
+	return err
+}
+
+func countValue(p *int) pflag.Value    { return flagValue[int]{p, "count", parseCount, strconv.Itoa} }
+func rateValue(p *float64) pflag.Value { return flagValue[float64]{p, "rate", parseRate, formatNumber} }
+func factorValue(p *float64) pflag.Value {
+	return flagValue[float64]{p, "factor", parseFactor, formatNumber}
+}
+func shareValue(p *float64) pflag.Value {
+	return flagValue[float64]{p, "ratio", parseRatio, formatPercent}
+}
+
+func durationValue(p *time.Duration) pflag.Value {
+	return flagValue[time.Duration]{p, "duration", parseDuration, formatDuration}
+}
+
+func formatNumber(number float64) string { return strconv.FormatFloat(number, 'f', -1, 64) }
+func formatPercent(share float64) string { return fmt.Sprintf("%g%%", 100*share) }
 
 // parseNumber refuses a comma: 1,500 is read one way in London and another in Berlin.
 func parseNumber(text string) (float64, error) {
@@ -35,6 +66,8 @@ func parseCount(text string) (int, error) {
 	}
 	return int(number), err
 }
+
+func parseFactor(text string) (float64, error) { return parseNumber(strings.TrimSuffix(text, "x")) }
 
 func parseRatio(text string) (float64, error) {
 	digits, percent := strings.CutSuffix(strings.TrimSpace(text), "%")
@@ -62,41 +95,25 @@ func parseDuration(text string) (time.Duration, error) {
 	return 0, errors.New("give a duration such as 500ms, 30s or 2m")
 }
 
-type durationValue time.Duration
-
-func (v *durationValue) Type() string { return "duration" }
-
-func (v *durationValue) String() string {
-	if *v == 0 {
+func formatDuration(length time.Duration) string {
+	if length == 0 {
 		return "0"
 	}
-	return strings.Replace(time.Duration(*v).String(), "m0s", "m", 1)
+	return strings.Replace(length.String(), "m0s", "m", 1)
 }
 
-func (v *durationValue) Set(text string) error {
-	length, err := parseDuration(text)
-	*v = durationValue(length)
-	return err
-}
-
-// outageValue keeps 0 as the shortest length there is, as a Budget takes 0 for no limit.
-type outageValue time.Duration
-
-func (v *outageValue) Type() string { return "duration" }
-
-func (v *outageValue) String() string {
-	if *v == 1 {
-		return "0s"
+// outageValue stores 0 as 1ns, as a Budget takes 0 for no limit.
+func outageValue(p *time.Duration) pflag.Value {
+	parse := func(text string) (time.Duration, error) {
+		length, err := parseDuration(text)
+		return cmp.Or(length, time.Nanosecond), err
 	}
-	return (*durationValue)(v).String()
-}
-
-func (v *outageValue) Set(text string) error {
-	err := (*durationValue)(v).Set(text)
-	if err == nil && *v == 0 {
-		*v = 1
-	}
-	return err
+	return flagValue[time.Duration]{p, "duration", parse, func(length time.Duration) string {
+		if length == time.Nanosecond {
+			return "0s"
+		}
+		return formatDuration(length)
+	}}
 }
 
 // nonZero refuses a limit of 0, which no rollout can meet and a Budget would ignore.
@@ -110,83 +127,37 @@ func (v nonZero) Set(text string) error {
 	return err
 }
 
-type rateValue float64
-
 var ratePattern = regexp.MustCompile(`^(.*?)\s*(?:rps|(?:req|requests|r)?\s*/\s*([\d.]*)\s*([a-z]+))?$`)
 
-func (v *rateValue) Type() string   { return "rate" }
-func (v *rateValue) String() string { return strconv.FormatFloat(float64(*v), 'f', -1, 64) }
-
-func (v *rateValue) Set(text string) error {
+func parseRate(text string) (float64, error) {
 	wrong := errors.New("give requests a second, such as 200 or 200/s")
 	match := ratePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
 	if match == nil {
-		return wrong
+		return 0, wrong
 	}
 	count, err := parseNumber(match[1])
 	if err != nil && strings.Contains(text, ",") {
-		return err
+		return 0, err
 	}
-	period := time.Second
-	if err == nil && match[3] != "" {
-		if match[2] == "" {
-			match[2] = "1"
+	period, badPeriod := parseDuration(cmp.Or(match[2], "1") + cmp.Or(match[3], "s"))
+	if err != nil || badPeriod != nil || period <= 0 {
+		return 0, wrong
+	}
+	return count / period.Seconds(), nil
+}
+
+// optional is a limit that applies only once it is set.
+func optional[T any](p **T, kind string, parse func(string) (T, error)) pflag.Value {
+	parseLimit := func(text string) (*T, error) {
+		limit, err := parse(text)
+		return &limit, err
+	}
+	return flagValue[*T]{p, kind, parseLimit, func(limit *T) string {
+		if limit == nil {
+			return ""
 		}
-		period, err = parseDuration(match[2] + match[3])
-	}
-	if err != nil || period <= 0 {
-		return wrong
-	}
-	*v = rateValue(count / period.Seconds())
-	return nil
-}
-
-type countValue int
-
-func (v *countValue) Type() string   { return "count" }
-func (v *countValue) String() string { return strconv.Itoa(int(*v)) }
-
-func (v *countValue) Set(text string) error {
-	count, err := parseCount(text)
-	*v = countValue(count)
-	return err
-}
-
-type factorValue float64
-
-func (v *factorValue) Type() string   { return "factor" }
-func (v *factorValue) String() string { return strconv.FormatFloat(float64(*v), 'f', -1, 64) }
-
-func (v *factorValue) Set(text string) error {
-	factor, err := parseNumber(strings.TrimSuffix(text, "x"))
-	*v = factorValue(factor)
-	return err
-}
-
-// optionalValue is a limit that applies only once it is set.
-type optionalValue[T any] struct {
-	target **T
-	kind   string
-	parse  func(string) (T, error)
-}
-
-func optional[T any](target **T, kind string, parse func(string) (T, error)) optionalValue[T] {
-	return optionalValue[T]{target, kind, parse}
-}
-
-func (v optionalValue[T]) Type() string { return v.kind }
-
-func (v optionalValue[T]) String() string {
-	if *v.target == nil {
-		return ""
-	}
-	return fmt.Sprint(**v.target)
-}
-
-func (v optionalValue[T]) Set(text string) error {
-	value, err := v.parse(text)
-	*v.target = &value
-	return err
+		return fmt.Sprint(*limit)
+	}}
 }
 
 type phaseLimits map[string]int
