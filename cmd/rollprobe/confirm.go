@@ -10,26 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/pflag"
-
 	"github.com/rollprobe/rollprobe/probe"
 	"github.com/rollprobe/rollprobe/report"
 )
-
-// controls are the flags of the commands that change a cluster.
-type controls struct {
-	yes, dryRun bool
-	format      *format
-}
-
-func (c *controls) group(dryRun string) flagGroup {
-	c.format = newFormat()
-	return group("Control", func(f *pflag.FlagSet) {
-		f.BoolVarP(&c.yes, "yes", "y", false, "do not ask; required where there is no terminal")
-		f.BoolVar(&c.dryRun, "dry-run", false, dryRun)
-		c.format.addTo(f)
-	})
-}
 
 // planView is a plan as it is printed, in text or JSON.
 type planView struct {
@@ -96,8 +79,8 @@ func (v planView) write(w io.Writer, withRisks bool) {
 }
 
 // confirm asks whether to go ahead. Show the plan first.
-func (a *app) confirm(ctx context.Context, c *controls) error {
-	if c.yes {
+func (a *app) confirm(ctx context.Context) error {
+	if a.yes {
 		return nil
 	}
 	if !isTerminal(a.in) {

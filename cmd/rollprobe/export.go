@@ -20,7 +20,7 @@ import (
 )
 
 func (a *app) exportCommand() *cobra.Command {
-	e, kube, control := exporter.Default(), newKubeFlags(), &controls{}
+	e := exporter.Default()
 	command := &cobra.Command{
 		Use:   "export [KIND/NAME | PATH]...",
 		Short: "Measure every rollout, and serve Prometheus metrics",
@@ -37,9 +37,9 @@ rollprobe export deploy/web --url https://shop.example/health
 rollprobe export --selector team=shop --drill '0 10 * * 1-5' --yes`),
 		ValidArgsFunction: completeKinds,
 		RunE: func(command *cobra.Command, args []string) error {
-			e.Cluster, e.Log = kube.cluster, slog.New(slog.NewTextHandler(a.err, nil))
+			e.Cluster, e.Log = a.cluster, slog.New(slog.NewTextHandler(a.err, nil))
 			e.Read = func() ([]*scenarios.Scenario, error) { return readTargets(args, e.Selected, command.Flags()) }
-			return a.export(command.Context(), e, control)
+			return a.export(command.Context(), e)
 		},
 	}
 	a.addFlags(command, exportFlags(e)...)
@@ -47,9 +47,9 @@ rollprobe export --selector team=shop --drill '0 10 * * 1-5' --yes`),
 		f.StringVar(&e.ListenAddress, "web.listen-address", e.ListenAddress, "the `address` to serve on")
 		f.StringVar(&e.WebConfig, "web.config.file", "", "a `file` that turns on TLS or basic auth, as for other Prometheus exporters")
 	}), group("Control", func(f *pflag.FlagSet) {
-		f.BoolVarP(&control.yes, "yes", "y", false, "do not ask before drills; required for them where there is no terminal")
-		f.BoolVar(&control.dryRun, "dry-run", false, "check the targets and permissions, list them, and send nothing")
-	}), kube.group())
+		f.BoolVarP(&a.yes, "yes", "y", false, "do not ask before drills; required for them where there is no terminal")
+		f.BoolVar(&a.dryRun, "dry-run", false, "check the targets and permissions, list them, and send nothing")
+	}), group(kubeGroupTitle, a.kube.AddFlags))
 	return command
 }
 
@@ -75,20 +75,20 @@ func exportFlags(e *exporter.Exporter) []flagGroup {
 	return groups
 }
 
-func (a *app) export(ctx context.Context, e *exporter.Exporter, control *controls) error {
+func (a *app) export(ctx context.Context, e *exporter.Exporter) error {
 	if err := e.Check(); err != nil {
 		return err
 	}
-	if control.dryRun || e.Drill != "" && !control.yes {
+	if a.dryRun || e.Drill != "" && !a.yes {
 		plans, err := e.Prepare(ctx)
 		if err != nil {
 			return err
 		}
-		if control.dryRun && len(plans) == 0 {
+		if a.dryRun && len(plans) == 0 {
 			return fmt.Errorf("no workload in the namespace has the labels %s: check --selector, -n and --context", e.Selector)
 		}
 		to := a.err
-		if control.dryRun {
+		if a.dryRun {
 			to = a.out
 		}
 		for _, plan := range plans {
@@ -96,14 +96,14 @@ func (a *app) export(ctx context.Context, e *exporter.Exporter, control *control
 			if e.Drill != "" {
 				view.Action = "restart it on the schedule " + e.Drill
 			}
-			view.write(to, control.dryRun)
+			view.write(to, a.dryRun)
 			_, _ = fmt.Fprintln(to)
 		}
-		if control.dryRun {
+		if a.dryRun {
 			a.say("Targets found and in order: %d. Nothing was sent or changed.", len(plans))
 			return nil
 		}
-		if err := a.confirm(ctx, control); err != nil {
+		if err := a.confirm(ctx); err != nil {
 			return err
 		}
 	}

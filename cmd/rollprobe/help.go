@@ -10,7 +10,10 @@ import (
 	"github.com/rollprobe/rollprobe/scenarios"
 )
 
-const helpWidth = 110
+const (
+	helpWidth      = 110
+	kubeGroupTitle = "Cluster (as for kubectl)"
+)
 
 type flagGroup = scenarios.FlagGroup
 
@@ -33,6 +36,15 @@ func (a *app) addFlags(command *cobra.Command, groups ...flagGroup) {
 		})
 	}
 	a.groups[command] = append(a.groups[command], groups...)
+}
+
+// addControlFlags adds the flags of a command that changes a cluster. dryRun is the help of --dry-run.
+func (a *app) addControlFlags(command *cobra.Command, dryRun string) {
+	a.addFlags(command, group("Control", func(f *pflag.FlagSet) {
+		f.BoolVarP(&a.yes, "yes", "y", false, "do not ask; required where there is no terminal")
+		f.BoolVar(&a.dryRun, "dry-run", false, dryRun)
+		f.AddFlagSet(a.outputFlags().Flags)
+	}), group(kubeGroupTitle, a.kube.AddFlags))
 }
 
 func (a *app) examples(text string) string {

@@ -68,7 +68,7 @@ rollprobe manifests rbac deploy/web -n shop --from cluster`),
 
 func (a *app) jobCommand() *cobra.Command {
 	var manifests probe.Manifests
-	scenario, output := scenarios.Default(), newFormat()
+	scenario := scenarios.Default()
 	runFlags := scenario.RunFlags()
 	command := &cobra.Command{
 		Use:   "job KIND/NAME",
@@ -79,7 +79,7 @@ func (a *app) jobCommand() *cobra.Command {
 		Args:    arguments(1, 2, "one workload, such as deploy/web"), ValidArgsFunction: completeKinds,
 		RunE: func(command *cobra.Command, args []string) error {
 			scenario.Workload = strings.Join(args, "/")
-			forwarded, err := flagArguments(append(runFlags, group("", output.addTo)), command.Flags())
+			forwarded, err := flagArguments(append(runFlags, a.outputFlags()), command.Flags())
 			if err := cmp.Or(err, scenario.Check()); err != nil {
 				return err
 			}
@@ -92,7 +92,7 @@ func (a *app) jobCommand() *cobra.Command {
 	a.addFlags(command, group("Job", func(f *pflag.FlagSet) {
 		placementFlags(&manifests, f)
 		imageFlags(&manifests, f)
-		output.addTo(f)
+		f.AddFlagSet(a.outputFlags().Flags)
 	}))
 	a.addFlags(command, runFlags...)
 	return command

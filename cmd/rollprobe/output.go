@@ -13,30 +13,30 @@ import (
 	"github.com/rollprobe/rollprobe/report"
 )
 
-// format is the value of -o.
-type format struct {
-	name    string
+// formatValue is the value of -o.
+type formatValue struct {
+	name    *string
 	allowed []string
 }
 
-func newFormat(more ...string) *format {
-	return &format{name: "table", allowed: append([]string{"table", "json", "markdown"}, more...)}
-}
+func (f formatValue) Type() string   { return "format" }
+func (f formatValue) String() string { return *f.name }
 
-func (f *format) Type() string   { return "format" }
-func (f *format) String() string { return f.name }
-
-func (f *format) Set(name string) error {
+func (f formatValue) Set(name string) error {
 	name = cmp.Or(map[string]string{"text": "table", "md": "markdown"}[name], name)
 	if !slices.Contains(f.allowed, name) {
 		return fmt.Errorf("choose from %s", strings.Join(f.allowed, ", "))
 	}
-	f.name = name
+	*f.name = name
 	return nil
 }
 
-func (f *format) addTo(flags *pflag.FlagSet) {
-	flags.VarP(f, "output", "o", "what to print: "+strings.Join(f.allowed, ", "))
+// outputFlags has -o, with the usual formats and more.
+func (a *app) outputFlags(more ...string) flagGroup {
+	allowed := append([]string{"table", "json", "markdown"}, more...)
+	return group("Control", func(f *pflag.FlagSet) {
+		f.VarP(formatValue{&a.format, allowed}, "output", "o", "what to print: "+strings.Join(allowed, ", "))
+	})
 }
 
 // printable is the result of a command.
@@ -46,8 +46,8 @@ type printable interface {
 	WriteMarkdown(io.Writer) error
 }
 
-func (a *app) print(result printable, f *format) error {
-	switch f.name {
+func (a *app) print(result printable) error {
+	switch a.format {
 	case "json":
 		return result.WriteJSON(a.out)
 	case "markdown":

@@ -14,7 +14,6 @@ import (
 
 func (a *app) reportCommand() *cobra.Command {
 	var outputs scenarios.Outputs
-	output := newFormat("vegeta")
 	command := &cobra.Command{
 		Use:   "report FILE",
 		Short: "Analyse a recording again, offline",
@@ -34,23 +33,50 @@ rollprobe report run.rec -o vegeta | vegeta report`),
 			if err != nil {
 				return err
 			}
-			return a.explain(rec, outputs, output)
+			return a.explain(rec, outputs)
 		},
 	}
-	a.addFlags(command, flagGroup{Title: "Results", Flags: outputs.Flags()}, group("Control", output.addTo))
+	a.addFlags(command, flagGroup{Title: "Results", Flags: outputs.Flags()}, a.outputFlags("vegeta"))
+	return command
+}
+
+func (a *app) compareCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "compare A B",
+		Short: "Set two runs side by side",
+		Long:  "Show the settings that differ between two recordings or JSON reports, and then their drops, latency and length.",
+		Example: a.examples(`rollprobe compare before.rec after.rec
+rollprobe compare before.rec after.rec -o markdown >> "$GITHUB_STEP_SUMMARY"`),
+		Args: arguments(2, 2, "two recordings or JSON reports"),
+		RunE: func(_ *cobra.Command, paths []string) error {
+			var sides [2]*report.Report
+			for i, path := range paths {
+				runs, err := scenarios.ReadResults(path)
+				if err != nil {
+					return err
+				}
+				if len(runs) != 1 {
+					return fmt.Errorf("%s holds %d runs, and compare takes one a side: give one run's recording", path, len(runs))
+				}
+				sides[i] = runs[0]
+			}
+			return a.print(report.Compare(paths[0], sides[0], paths[1], sides[1]))
+		},
+	}
+	a.addFlags(command, a.outputFlags())
 	return command
 }
 
 // explain analyses a recording, writes and prints its report, and closes the recording.
-func (a *app) explain(rec *recording.Recording, outputs scenarios.Outputs, output *format) error {
+func (a *app) explain(rec *recording.Recording, outputs scenarios.Outputs) error {
 	defer func() { _ = rec.Close() }()
 	result, err := report.Analyze(rec)
 	if err != nil {
 		return err
 	}
 	suite := result.Alone()
-	if output.name != "vegeta" {
-		a.conclude(suite.Verdict, outputs.Write("", suite), a.print(suite, output))
+	if a.format != "vegeta" {
+		a.conclude(suite.Verdict, outputs.Write("", suite), a.print(suite))
 		return nil
 	}
 	a.conclude(suite.Verdict, outputs.Write("", suite), report.WriteVegeta(a.out, rec))

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/rollprobe/rollprobe/probe"
 	"github.com/rollprobe/rollprobe/report"
@@ -35,6 +36,10 @@ type app struct {
 	exitCode int
 	groups   map[*cobra.Command][]flagGroup
 	progress *progress
+	// These flags are shared by the commands that have them, as only one command runs.
+	yes, dryRun bool
+	format      string
+	kube        *genericclioptions.ConfigFlags
 	// undoHint says how to undo what is left if the process quits before it has cleaned up.
 	undoHint atomic.Pointer[string]
 }
@@ -49,18 +54,18 @@ func execute(ctx context.Context, s streams, args []string) int {
 	}
 	root := a.rootCommand()
 	root.SetArgs(args[1:])
-	switch command, err := root.ExecuteContextC(ctx); {
-	case err != nil && cmp.Or(command.Context(), ctx).Err() != nil:
+	command, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return a.exitCode
+	case cmp.Or(command.Context(), ctx).Err() != nil:
 		a.printError(errors.New("interrupted before the workload was changed"))
 		return report.Inconclusive.ExitCode()
-	case err != nil && strings.HasPrefix(err.Error(), "unknown command"):
-		a.printError(fmt.Errorf("%w (see '%s --help')", err, a.name))
-		return exitBadInput
-	case err != nil:
-		a.printError(err)
-		return exitBadInput
+	case strings.HasPrefix(err.Error(), "unknown command"):
+		err = fmt.Errorf("%w (see '%s --help')", err, a.name)
 	}
-	return a.exitCode
+	a.printError(err)
+	return exitBadInput
 }
 
 func (a *app) printError(err error) {
@@ -73,7 +78,8 @@ func (a *app) say(format string, args ...any) {
 }
 
 func (a *app) rootCommand() *cobra.Command {
-	a.groups = map[*cobra.Command][]flagGroup{}
+	a.groups, a.format, a.kube = map[*cobra.Command][]flagGroup{}, "table", genericclioptions.NewConfigFlags(false)
+	a.kube.CacheDir = nil // nothing is cached
 	root := &cobra.Command{
 		Use:   "rollprobe",
 		Short: "Find out whether a Kubernetes rollout drops requests, and why",

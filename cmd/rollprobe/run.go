@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,7 +14,7 @@ import (
 )
 
 func (a *app) runCommand() *cobra.Command {
-	scenario, kube, control := scenarios.Default(), newKubeFlags(), &controls{}
+	scenario := scenarios.Default()
 	command := &cobra.Command{
 		Use:   "run KIND/NAME",
 		Short: "Measure one rollout",
@@ -36,11 +37,42 @@ rollprobe run deploy/web --exec 'helm upgrade web ./chart' --yes --junit rollout
 		PreRun:            a.protectCleanUp,
 		RunE: func(command *cobra.Command, args []string) error {
 			scenario.Workload = strings.Join(args, "/")
-			return a.run(command.Context(), &scenario, kube, control)
+			return a.run(command.Context(), &scenario)
 		},
 	}
 	a.addFlags(command, scenario.RunFlags()...)
-	a.addFlags(command, control.group("check the target, permissions and spec, print the plan, and change nothing"), kube.group())
+	a.addControlFlags(command, "check the target, permissions and spec, print the plan, and change nothing")
+	return command
+}
+
+func (a *app) loadCommand() *cobra.Command {
+	scenario := scenarios.Default()
+	command := &cobra.Command{
+		Use:   "load URL",
+		Short: "Send load only, with no cluster",
+		Long:  "Send steady load to a URL, to see whether this path holds this rate cleanly.",
+		Example: a.examples(`rollprobe load http://localhost:8080/health --rate 500 --duration 30s
+rollprobe load fastcgi://localhost:9000 --script /var/www/html/index.php
+rollprobe load grpc://localhost:50051/shop.Cart/Get --body '{"id": 7}'
+rollprobe load --targets targets.txt -o vegeta | vegeta plot > plot.html`),
+		Args: arguments(0, 1, "one URL"), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) == 1 && scenario.Targets != "" {
+				return errors.New("a URL and --targets do not go together: keep one")
+			}
+			scenario.URL = append(args, "")[0]
+			if err := scenario.Outputs.Check("", scenario.Files()...); err != nil {
+				return err
+			}
+			rec, err := probe.Load(command.Context(), scenario.Options, a.progress.update)
+			if a.progress.clear(); err != nil {
+				return err
+			}
+			return a.explain(rec, scenario.Outputs)
+		},
+	}
+	a.addFlags(command, scenario.LoadFlags()...)
+	a.addFlags(command, a.outputFlags("vegeta"))
 	return command
 }
 
@@ -48,15 +80,15 @@ func completeKinds(*cobra.Command, []string, string) ([]string, cobra.ShellCompD
 	return strings.Fields(strings.Join(probe.WorkloadKinds(), "/ ") + "/"), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 }
 
-func (a *app) run(ctx context.Context, scenario *scenarios.Scenario, kube kubeFlags, control *controls) error {
-	runner := a.newRunner(kube, scenario.Repeat > 1)
+func (a *app) run(ctx context.Context, scenario *scenarios.Scenario) error {
+	runner := a.newRunner(scenario.Repeat > 1)
 	plan, err := runner.Prepare(ctx, scenario)
 	if err != nil {
 		return err
 	}
-	if control.dryRun {
+	if a.dryRun {
 		view := viewOf(plan, scenario.Repeat, a.out)
-		if control.format.name == "json" {
+		if a.format == "json" {
 			return json.NewEncoder(a.out).Encode(view)
 		}
 		view.write(a.out, true)
@@ -65,7 +97,7 @@ func (a *app) run(ctx context.Context, scenario *scenarios.Scenario, kube kubeFl
 	}
 	viewOf(plan, scenario.Repeat, a.err).write(a.err, false)
 	if plan.Changes {
-		if err := a.confirm(ctx, control); err != nil {
+		if err := a.confirm(ctx); err != nil {
 			return err
 		}
 	}
@@ -80,13 +112,13 @@ func (a *app) run(ctx context.Context, scenario *scenarios.Scenario, kube kubeFl
 		suite = suite.Cases[0].Runs[0].Alone()
 	}
 	a.say("")
-	a.conclude(suite.Verdict, outputs.Write("", suite), a.print(suite, control.format))
+	a.conclude(suite.Verdict, outputs.Write("", suite), a.print(suite))
 	return nil
 }
 
-func (a *app) newRunner(kube kubeFlags, announce bool) *scenarios.Runner {
+func (a *app) newRunner(announce bool) *scenarios.Runner {
 	return &scenarios.Runner{
-		Cluster: kube.cluster, Progress: a.progress.update, Output: a.progress,
+		Cluster: a.cluster, Progress: a.progress.update, Output: a.progress,
 		Begin: func(s *scenarios.Scenario, round int) {
 			if a.progress.clear(); announce && s.Repeat > 1 {
 				a.say("== %s, rollout %d of %d", cmp.Or(s.Name, s.Workload), round, s.Repeat)
@@ -95,4 +127,13 @@ func (a *app) newRunner(kube kubeFlags, announce bool) *scenarios.Runner {
 			}
 		},
 	}
+}
+
+// cluster uses a scenario's context unless --context is given.
+func (a *app) cluster(contextName string) probe.Cluster {
+	if *a.kube.Context == "" {
+		*a.kube.Context = contextName
+		defer func() { *a.kube.Context = "" }()
+	}
+	return probe.Cluster{Kubeconfig: a.kube.ToRawKubeConfigLoader(), Context: *a.kube.Context, Namespace: *a.kube.Namespace}
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func (a *app) suiteCommand() *cobra.Command {
-	overrides, kube, control := scenarios.Default(), newKubeFlags(), &controls{}
+	overrides := scenarios.Default()
 	command := &cobra.Command{
 		Use:   "suite PATH...",
 		Short: "Run scenario files as a CI gate",
@@ -35,14 +35,14 @@ rollprobe suite rollouts/ --yes --repeat 3 --baseline baseline.json`),
 			switch {
 			case err != nil:
 				return err
-			case control.dryRun:
-				return a.listScenarios(all, control.format)
+			case a.dryRun:
+				return a.listScenarios(all)
 			}
-			return a.runSuite(command.Context(), all, overrides.Outputs, kube, control)
+			return a.runSuite(command.Context(), all, overrides.Outputs)
 		},
 	}
 	a.addFlags(command, overrides.RunFlags()...)
-	a.addFlags(command, control.group("check the files and list the scenarios, with no cluster"), kube.group())
+	a.addControlFlags(command, "check the files and list the scenarios, with no cluster")
 	return command
 }
 
@@ -85,8 +85,8 @@ func describeScenario(s *scenarios.Scenario) string {
 	return text + fmt.Sprintf(", at %g requests a second", s.Rate)
 }
 
-func (a *app) listScenarios(all []*scenarios.Scenario, f *format) error {
-	if f.name == "json" {
+func (a *app) listScenarios(all []*scenarios.Scenario) error {
+	if a.format == "json" {
 		described := make([]map[string]any, len(all))
 		for i, s := range all {
 			described[i] = s.Settings()
@@ -102,11 +102,11 @@ func (a *app) listScenarios(all []*scenarios.Scenario, f *format) error {
 	return nil
 }
 
-func (a *app) runSuite(ctx context.Context, all []*scenarios.Scenario, outputs scenarios.Outputs, kube kubeFlags, control *controls) error {
+func (a *app) runSuite(ctx context.Context, all []*scenarios.Scenario, outputs scenarios.Outputs) error {
 	if err := outputs.CheckRoom(""); err != nil {
 		return err
 	}
-	runner := a.newRunner(kube, true)
+	runner := a.newRunner(true)
 	for _, s := range all {
 		plan, err := runner.Prepare(ctx, s)
 		if err != nil {
@@ -119,7 +119,7 @@ func (a *app) runSuite(ctx context.Context, all []*scenarios.Scenario, outputs s
 		a.say("%s (context %s, namespace %s; cluster %s, user %s; %s)",
 			describeScenario(s), view.Context, view.Namespace, view.Cluster, view.User, view.Action)
 	}
-	if err := a.confirm(ctx, control); err != nil {
+	if err := a.confirm(ctx); err != nil {
 		return err
 	}
 	suite, err := runner.Run(ctx, all)
@@ -127,6 +127,6 @@ func (a *app) runSuite(ctx context.Context, all []*scenarios.Scenario, outputs s
 		return err
 	}
 	a.say("")
-	a.conclude(suite.Verdict, outputs.Write("", suite), a.print(suite, control.format))
+	a.conclude(suite.Verdict, outputs.Write("", suite), a.print(suite))
 	return nil
 }

@@ -13,7 +13,7 @@ import (
 )
 
 func (a *app) tuneCommand() *cobra.Command {
-	tuner, kube, control := scenarios.DefaultTuner(), newKubeFlags(), &controls{}
+	tuner := scenarios.DefaultTuner()
 	var restore bool
 	command := &cobra.Command{
 		Use:   "tune KIND/NAME",
@@ -33,20 +33,20 @@ rollprobe tune deploy/web --restore`),
 		PreRun: a.protectCleanUp,
 		RunE: func(command *cobra.Command, args []string) error {
 			if tuner.Workload = strings.Join(args, "/"); restore {
-				return a.restore(command.Context(), tuner.Options, kube, control)
+				return a.restore(command.Context(), tuner.Options)
 			}
-			return a.tune(command.Context(), &tuner, kube, control)
+			return a.tune(command.Context(), &tuner)
 		},
 	}
 	groups := tuner.Flags()
 	groups[0].Flags.BoolVar(&restore, "restore", false, "only put back the settings that a killed tuning had saved")
 	a.addFlags(command, groups...)
-	a.addFlags(command, control.group("check the target and permissions, print the plan, and change nothing"), kube.group())
+	a.addControlFlags(command, "check the target and permissions, print the plan, and change nothing")
 	return command
 }
 
-func (a *app) tune(ctx context.Context, tuner *scenarios.Tuner, kube kubeFlags, control *controls) error {
-	tuning, err := tuner.Prepare(ctx, a.newRunner(kube, true))
+func (a *app) tune(ctx context.Context, tuner *scenarios.Tuner) error {
+	tuning, err := tuner.Prepare(ctx, a.newRunner(true))
 	if err != nil {
 		return err
 	}
@@ -57,14 +57,14 @@ func (a *app) tune(ctx context.Context, tuner *scenarios.Tuner, kube kubeFlags, 
 	}
 	view.Notes, view.Risks = append(view.Notes, tuning.Warnings...), nil
 	switch {
-	case control.dryRun && control.format.name == "json":
+	case a.dryRun && a.format == "json":
 		return json.NewEncoder(a.out).Encode(view)
-	case control.dryRun:
+	case a.dryRun:
 		view.write(a.out, true)
 		return nil
 	}
 	view.write(a.err, true)
-	if err := a.confirm(ctx, control); err != nil {
+	if err := a.confirm(ctx); err != nil {
 		return err
 	}
 	a.undoHint.Store(new("To put the workload back, run: " + tuning.Restore))
@@ -74,12 +74,12 @@ func (a *app) tune(ctx context.Context, tuner *scenarios.Tuner, kube kubeFlags, 
 		return err
 	}
 	a.say("")
-	a.conclude(result.Verdict, a.print(result, control.format))
+	a.conclude(result.Verdict, a.print(result))
 	return nil
 }
 
-func (a *app) restore(ctx context.Context, options probe.Options, kube kubeFlags, control *controls) error {
-	session, err := probe.Abandoned(ctx, kube.cluster(""), options)
+func (a *app) restore(ctx context.Context, options probe.Options) error {
+	session, err := probe.Abandoned(ctx, a.cluster(""), options)
 	if err != nil {
 		return err
 	}
@@ -89,10 +89,10 @@ func (a *app) restore(ctx context.Context, options probe.Options, kube kubeFlags
 	}
 	a.say("In context %s and namespace %s, %s gets back the settings that it had before the tuning (%s).",
 		session.Cluster.Context, session.Cluster.Namespace, options.Workload, session.Identity)
-	if control.dryRun {
+	if a.dryRun {
 		return nil
 	}
-	if err := a.confirm(ctx, control); err != nil {
+	if err := a.confirm(ctx); err != nil {
 		return err
 	}
 	err = session.Reclaim(ctx, a.progress.update)
