@@ -37,12 +37,12 @@ func Read(paths ...string) ([]*Scenario, error) { return ReadWith(Default(), pat
 // ReadWith is Read with other defaults, whose lists and limits on drops must be empty.
 func ReadWith(defaults Scenario, paths ...string) ([]*Scenario, error) {
 	bound := map[*pflag.FlagSet]*Scenario{}
-	reader := scenariofile.Reader{New: func() scenariofile.Scenario {
+	reader := scenariofile.Reader(func() scenariofile.Scenario {
 		s := new(defaults)
 		keys := s.keys()
 		bound[keys] = s
 		return scenariofile.Scenario{Keys: keys, Dir: s.Dir}
-	}}
+	})
 	var all []*Scenario
 	for _, path := range paths {
 		found, err := reader.Read(path)

@@ -29,10 +29,6 @@ type targetSpec struct {
 	seen time.Time
 }
 
-func (w targetSpec) sameAs(other targetSpec) bool {
-	return w.context == other.context && reflect.DeepEqual(w.options, other.options)
-}
-
 // ReadFiles reads scenario files and folders with the exporter's defaults.
 func ReadFiles(paths ...string) ([]*scenarios.Scenario, error) {
 	all, err := scenarios.ReadWith(Default().Selected, paths...)
@@ -128,7 +124,7 @@ func (e *Exporter) reconcile(ctx context.Context, discovered bool) {
 	before := e.targets
 	e.targets, e.discovered = map[metrics.Identity]*target{}, discovered
 	for _, w := range e.wanted() {
-		if old := before[w.id]; old != nil && old.sameAs(w) {
+		if old := before[w.id]; old != nil && old.context == w.context && reflect.DeepEqual(old.options, w.options) {
 			e.targets[w.id] = old
 		} else {
 			e.targets[w.id] = e.start(ctx, w, old)
@@ -136,6 +132,8 @@ func (e *Exporter) reconcile(ctx context.Context, discovered bool) {
 		delete(before, w.id)
 	}
 	for _, old := range before {
-		old.remove()
+		old.stop()
+		old.registerer.Unregister(old.metrics)
+		old.log.Info("No longer a target")
 	}
 }

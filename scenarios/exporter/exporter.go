@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/exporter-toolkit/web"
 	"github.com/robfig/cron/v3"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/rollprobe/rollprobe/probe"
 	"github.com/rollprobe/rollprobe/scenarios"
@@ -45,8 +46,8 @@ type Exporter struct {
 	selection *probe.Selection
 	history   *history
 	running   sync.WaitGroup
-	// drilling holds a token while a drill runs, so that there is one at a time.
-	drilling chan struct{}
+	// drilling is held while a drill runs, so that there is one at a time.
+	drilling *semaphore.Weighted
 
 	named    []targetSpec
 	selected map[string]*targetSpec
@@ -162,7 +163,7 @@ func (e *Exporter) Run(ctx context.Context, reload <-chan os.Signal) error {
 
 func (e *Exporter) setUp() {
 	e.registry, e.history, e.targets = prometheus.NewRegistry(), &history{perTarget: e.History}, map[metrics.Identity]*target{}
-	e.drilling = make(chan struct{}, 1)
+	e.drilling = semaphore.NewWeighted(1)
 	e.reloaded = prometheus.NewGauge(prometheus.GaugeOpts{
 		Name: "rollprobe_config_last_reload_successful", Help: "Whether the files were good when they were last read.",
 	})

@@ -195,7 +195,7 @@ func TestReloadDoesNotWaitForAnotherTargetsDrill(t *testing.T) {
 	e.setUp()
 	schedule := alwaysDue{make(chan struct{}, 1)}
 	e.schedule = schedule
-	e.drilling <- struct{}{} // some other target's drill, which never ends
+	e.drilling.TryAcquire(1) // some other target's drill, which never ends
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	old := e.start(ctx, e.named[0], nil)

@@ -68,12 +68,6 @@ func (e *Exporter) start(ctx context.Context, w targetSpec, old *target) *target
 	return t
 }
 
-func (t *target) remove() {
-	t.stop()
-	t.registerer.Unregister(t.metrics)
-	t.log.Info("No longer a target")
-}
-
 func (t *target) state() probe.Condition { return *t.condition.Load() }
 
 func (t *target) Request(phase string, request recording.Request) { t.metrics.Request(phase, request) }
@@ -126,16 +120,6 @@ func analyze(file []byte) (*report.Report, error) {
 	return results.Analyze(recording.Read(bytes.NewReader(file), int64(len(file))))
 }
 
-// acquire takes a slot of the semaphore, unless ctx ends first.
-func acquire(ctx context.Context, semaphore chan<- struct{}) bool {
-	select {
-	case semaphore <- struct{}{}:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 func (e *Exporter) drill(ctx context.Context, t *target) {
 	for {
 		select {
@@ -144,11 +128,11 @@ func (e *Exporter) drill(ctx context.Context, t *target) {
 			return
 		}
 		// A reload waits for this target to stop, so the wait for another target's drill must be cancellable.
-		if !acquire(ctx, e.drilling) {
+		if e.drilling.Acquire(ctx, 1) != nil {
 			return
 		}
 		err := t.monitor.Drill(ctx)
-		<-e.drilling
+		e.drilling.Release(1)
 		switch {
 		case ctx.Err() != nil:
 		case errors.Is(err, probe.ErrNotAtRest):

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/rollprobe/rollprobe/probe"
 	"github.com/rollprobe/rollprobe/report"
@@ -36,9 +37,9 @@ func (e *Exporter) newServer() *http.Server {
 		}
 	})
 	// Making a report takes CPU from the load, so only one is made at a time.
-	semaphore := make(chan struct{}, 1)
-	mux.HandleFunc("GET /rollouts/{id}/report.json", e.serveReport(semaphore, "application/json", (*report.Report).WriteJSON))
-	mux.HandleFunc("GET /rollouts/{id}/{$}", e.serveReport(semaphore, "text/html; charset=utf-8",
+	busy := semaphore.NewWeighted(1)
+	mux.HandleFunc("GET /rollouts/{id}/report.json", e.serveReport(busy, "application/json", (*report.Report).WriteJSON))
+	mux.HandleFunc("GET /rollouts/{id}/{$}", e.serveReport(busy, "text/html; charset=utf-8",
 		func(r *report.Report, w io.Writer) error { return r.Alone().WriteHTML(w) }))
 	return &http.Server{
 		Handler: mux, ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second,
@@ -68,10 +69,10 @@ func (e *Exporter) findEntry(w http.ResponseWriter, request *http.Request) *entr
 	return nil
 }
 
-func (e *Exporter) serveReport(semaphore chan struct{}, contentType string, write func(*report.Report, io.Writer) error) http.HandlerFunc {
+func (e *Exporter) serveReport(busy *semaphore.Weighted, contentType string, write func(*report.Report, io.Writer) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
 		kept := e.findEntry(w, request)
-		if kept == nil || !acquire(request.Context(), semaphore) {
+		if kept == nil || busy.Acquire(request.Context(), 1) != nil {
 			return
 		}
 		var content bytes.Buffer
@@ -79,7 +80,7 @@ func (e *Exporter) serveReport(semaphore chan struct{}, contentType string, writ
 		if err == nil {
 			err = write(r, &content)
 		}
-		<-semaphore
+		busy.Release(1)
 		send(w, contentType, content.Bytes(), err)
 	}
 }

@@ -24,10 +24,8 @@ var (
 	drills   = describe("drills_total", "Scheduled restarts, by result.", "result")
 )
 
-// Describe implements prometheus.Collector.
 func (t *Target) Describe(to chan<- *prometheus.Desc) { prometheus.DescribeByCollect(t, to) }
 
-// Collect implements prometheus.Collector.
 func (t *Target) Collect(to chan<- prometheus.Metric) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -90,7 +88,6 @@ func oneIf(holds bool) float64 {
 	return 0
 }
 
-// BuildInfo gives rollprobe's version.
 func BuildInfo() prometheus.Collector {
 	return prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "rollprobe_build_info", Help: "Always 1, with the versions of rollprobe and Go.",

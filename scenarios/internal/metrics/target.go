@@ -18,12 +18,10 @@ import (
 // Identity is the label values that distinguish one target's series.
 type Identity struct{ Namespace, Workload, Scenario string }
 
-// Labels returns the labels that every series of the target has.
 func (id Identity) Labels() prometheus.Labels {
 	return prometheus.Labels{"namespace": id.Namespace, "workload": id.Workload, "scenario": strings.ToValidUTF8(id.Scenario, "?")}
 }
 
-// The results of a drill.
 const (
 	DrillDone    = "done"
 	DrillSkipped = "skipped"
@@ -167,9 +165,31 @@ func (t *Target) SetCondition(condition probe.Condition, rate float64) {
 	}
 }
 
-// Drill counts a drill by its result.
 func (t *Target) Drill(result string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.drills[result]++
 }
+
+const paceWindow = 10 * time.Second
+
+// pace tracks whether requests are sent on time. It applies a report's rule to each paceWindow.
+type pace struct {
+	began              time.Duration
+	sent, late, unsent int
+	// missed is set if the rate was not held in the last whole window.
+	missed bool
+}
+
+func (p *pace) add(r recording.Request) {
+	if r.Due-p.began >= paceWindow {
+		*p = pace{began: r.Due, missed: p.unsent > 0 || recording.TooManyLate(p.late, p.sent)}
+	}
+	if p.sent++; r.Unsent {
+		p.unsent++
+	} else if r.Start-r.Due > recording.LateAfter {
+		p.late++
+	}
+}
+
+func (p *pace) held() bool { return !p.missed && p.unsent == 0 }

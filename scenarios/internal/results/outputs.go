@@ -39,7 +39,6 @@ func (o *Outputs) Flags() *pflag.FlagSet {
 	return f
 }
 
-// File is one output file, with the flag that names it.
 type File struct {
 	Flag, Path string
 	write      func(*report.Suite, io.Writer) error

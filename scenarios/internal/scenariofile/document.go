@@ -18,11 +18,11 @@ var errManifest = errors.New("this is a Kubernetes manifest, not a scenario: wri
 
 // fileReader turns the documents of one file into scenarios.
 type fileReader struct {
-	Reader
-	path      string
-	scenarios []Scenario
-	documents int
-	values    int
+	newScenario Reader
+	path        string
+	scenarios   []Scenario
+	documents   int
+	values      int
 	// manifest is the first document that is a Kubernetes manifest.
 	manifest *yaml.Node
 }
@@ -60,7 +60,7 @@ func isScenarioAsResource(node *yaml.Node) bool {
 		has(node, "apiVersion", func(version string) bool { return strings.Contains(version, "rollprobe") })
 }
 
-// entry is a key and its value, with aliases unalias.
+// entry is a key and its value, with aliases resolved.
 type entry struct{ key, value *yaml.Node }
 
 func (r *fileReader) errorAt(node *yaml.Node, format string, args ...any) error {
@@ -69,7 +69,6 @@ func (r *fileReader) errorAt(node *yaml.Node, format string, args ...any) error 
 
 func unalias(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
 
-// items returns the items of a list, or else the node itself.
 func items(node *yaml.Node) []*yaml.Node {
 	if node.Kind == yaml.SequenceNode {
 		return node.Content
@@ -191,7 +190,7 @@ func (r *fileReader) readScenario(mapping *yaml.Node) error {
 
 // build makes one scenario from a document's entries and one combination of its matrix, which overrides them.
 func (r *fileReader) build(mapping *yaml.Node, entries []entry, v variant) error {
-	s := r.New()
+	s := r.newScenario()
 	s.Dir, s.Source = filepath.Dir(r.path), fmt.Sprintf("%s:%d", r.path, mapping.Line)
 	name := strings.TrimSuffix(filepath.Base(r.path), filepath.Ext(r.path))
 	if name == "scenario" || name == "scenarios" {
@@ -235,7 +234,7 @@ func (r *fileReader) expand(matrix *yaml.Node) ([]variant, error) {
 		}
 		var next []variant
 		secret := false
-		r.New().Keys.VisitAll(func(flag *pflag.Flag) { secret = secret || Key(flag.Name) == axis.key.Value && Has(flag, "secret") })
+		r.newScenario().Keys.VisitAll(func(flag *pflag.Flag) { secret = secret || Key(flag.Name) == axis.key.Value && Has(flag, "secret") })
 		for _, v := range variants {
 			for i, value := range axis.value.Content {
 				// The label goes into the scenario's name and so into reports. A value that may be a secret is numbered instead.

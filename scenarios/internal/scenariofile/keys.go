@@ -24,7 +24,6 @@ func Key(flag string) string {
 	return hyphenated.ReplaceAllStringFunc(flag, func(pair string) string { return strings.ToUpper(pair[1:]) })
 }
 
-// Has reports whether a flag has an annotation.
 func Has(flag *pflag.Flag, annotation string) bool { return flag.Annotations[annotation] != nil }
 
 func (r *fileReader) set(keys *pflag.FlagSet, e entry) error {
@@ -41,7 +40,7 @@ func (r *fileReader) set(keys *pflag.FlagSet, e entry) error {
 	case flag == nil:
 		return r.errorAt(e.key, "unknown key %q: did you mean %s?", e.key.Value, nearest(e.key.Value, known))
 	}
-	texts, err := r.arguments(flag, e)
+	texts, err := r.arguments(flag, e.value)
 	if err != nil {
 		return r.errorAt(e.key, "%s %w", e.key.Value, err)
 	}
@@ -69,8 +68,8 @@ func nearest(key string, known []string) string {
 }
 
 // arguments turns a YAML value into what would be typed after the flag, one string for each use of the flag.
-func (r *fileReader) arguments(flag *pflag.Flag, e entry) ([]string, error) {
-	node, repeatable := e.value, flag.Value.Type() == "stringArray"
+func (r *fileReader) arguments(flag *pflag.Flag, node *yaml.Node) ([]string, error) {
+	repeatable := flag.Value.Type() == "stringArray"
 	switch {
 	case isNull(node):
 		return nil, errors.New("has no value: give it one, or drop the key")
@@ -96,7 +95,7 @@ func (r *fileReader) arguments(flag *pflag.Flag, e entry) ([]string, error) {
 
 	var texts []string
 	for _, item := range node.Content {
-		more, err := r.arguments(flag, entry{e.key, unalias(item)})
+		more, err := r.arguments(flag, unalias(item))
 		if err != nil {
 			return nil, err
 		}

@@ -20,7 +20,6 @@ import (
 	"github.com/rollprobe/rollprobe/scenarios/internal/disk"
 )
 
-// Limits on scenario files.
 const (
 	MaxFileSize  = 1 << 20
 	maxDepth     = 32
@@ -29,12 +28,9 @@ const (
 	maxScenarios = 256
 )
 
-// Reader reads scenarios into the flag sets that New makes.
-type Reader struct {
-	// New returns a scenario whose keys have their defaults. They must include "name", and for a folder the keys that name files.
-	// The flags' annotations are those of probe.Options.FlagsOf.
-	New func() Scenario
-}
+// Reader returns a new scenario to read into, whose keys have their defaults. They must include "name",
+// and for a folder the keys that name files. The flags' annotations are those of probe.Options.FlagsOf.
+type Reader func() Scenario
 
 // Scenario is one scenario of a file. Its relative paths start from Dir, and Source is its FILE:LINE.
 type Scenario struct {
@@ -58,7 +54,7 @@ func (r Reader) readFile(path string) ([]Scenario, error) {
 		return nil, err
 	}
 	text = AsYAML(text)
-	file := &fileReader{Reader: r, path: path}
+	file := &fileReader{newScenario: r, path: path}
 	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
 		switch err := documents.Decode(&document); {
@@ -87,7 +83,7 @@ func (r Reader) readFolder(dir string) ([]Scenario, error) {
 		return nil, err
 	}
 	// A request's body, such as {"name": "x"}, may be a valid scenario too, so bodies are removed first.
-	bodies := r.New().requestFiles()
+	bodies := r().requestFiles()
 	for _, file := range files {
 		for _, s := range file.scenarios {
 			bodies = append(bodies, slices.DeleteFunc(s.requestFiles(), func(body string) bool { return body == disk.Abs(file.path) })...)

@@ -12,7 +12,7 @@ import (
 
 // The tests of package scenarios cover the file format with the real keys.
 func TestKeysComeFromTheFlagSet(t *testing.T) {
-	reader := Reader{New: func() Scenario {
+	reader := Reader(func() Scenario {
 		keys := pflag.NewFlagSet("", pflag.ContinueOnError)
 		for _, name := range []string{"name", "ip-family", "api-key"} {
 			keys.String(name, "", "")
@@ -20,7 +20,7 @@ func TestKeysComeFromTheFlagSet(t *testing.T) {
 		keys.Lookup("ip-family").Annotations = map[string][]string{"choices": {"ipv4", "ipv6"}}
 		keys.Lookup("api-key").Annotations = map[string][]string{"secret": {"true"}}
 		return Scenario{Keys: keys}
-	}}
+	})
 	path := filepath.Join(t.TempDir(), "gate.yaml")
 	if err := os.WriteFile(path, []byte("ipFamily: IPv6\nmatrix: {apiKey: [One, Two]}"), 0o600); err != nil {
 		t.Fatal(err)

@@ -117,7 +117,6 @@ func (s *Search) withFix(c candidate, finding report.Finding) (candidate, error)
 	return c.with(finding.Patch, values), nil
 }
 
-// readValues finds the settings in a patch.
 func readValues(patch any, into map[string]string) {
 	if items, isList := patch.([]any); isList {
 		for _, item := range items {

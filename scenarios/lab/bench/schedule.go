@@ -31,7 +31,6 @@ type result struct {
 	good  bool
 }
 
-// tally counts a run's results.
 type tally struct{ good, failed, onTime int }
 
 // count reads the results twice, so that this process stays small: a child's peak memory starts

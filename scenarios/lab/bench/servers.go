@@ -135,7 +135,6 @@ const (
 	scriptFile = "index.php"
 )
 
-// server is something to send load to.
 type server struct {
 	url string
 	// prepare writes the server's files and returns its command line.
