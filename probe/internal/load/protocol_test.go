@@ -48,7 +48,7 @@ func TestNewProtocolNeedsOnlyItsEntryInTheTable(t *testing.T) {
 		}
 		var good atomic.Int32
 		client.Run(t.Context(), 30*time.Millisecond, func(r recording.Request) {
-			if r.Error == "" {
+			if !r.Dropped() {
 				good.Add(1)
 			}
 		})
