@@ -8,12 +8,15 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	authorization "k8s.io/api/authorization/v1"
+	rbac "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -146,3 +149,14 @@ func (c *Client) Explain(action string, err error) error {
 
 // deniedByRole matches RBAC's denials only. Quotas and admission policies also answer Forbidden, with useful messages.
 var deniedByRole = regexp.MustCompile(`User .* cannot \w+ resource`)
+
+type Rules []rbac.PolicyRule
+
+// Allow adds a rule, unless it is there already. verbs and resources are lists of words.
+// With no names, the rule covers every object.
+func (r *Rules) Allow(verbs, group, resources string, names ...string) {
+	rule := rbac.PolicyRule{Verbs: strings.Fields(verbs), APIGroups: []string{group}, Resources: strings.Fields(resources), ResourceNames: names}
+	if !slices.ContainsFunc(*r, func(other rbac.PolicyRule) bool { return reflect.DeepEqual(rule, other) }) {
+		*r = append(*r, rule)
+	}
+}

@@ -13,10 +13,8 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// Sources lists them.
 var Sources = []*Source{&podHeader, &podChecks, &counters, &conntrack}
 
-// Source describes one source of evidence.
 type Source struct {
 	Flag options.Flag
 	// Allow, if set, adds the permissions that it needs for a run with these options.
@@ -27,7 +25,6 @@ type Source struct {
 	preview string
 }
 
-// Context is what the sources go by.
 type Context struct {
 	Options options.Options
 	Client  *cluster.Client
@@ -51,10 +48,8 @@ type Plan struct {
 	Facts          []recording.Fact
 }
 
-// Stage is how far a run has come.
 type Stage int
 
-// The stages, in order.
 const (
 	// BeforeLoad and Baseline each last until no collector is waiting.
 	BeforeLoad Stage = iota
@@ -81,7 +76,6 @@ type Run interface {
 	ShowWaiting(text string)
 }
 
-// Flags lists the flags of all sources.
 func Flags() (flags []options.Flag) {
 	for _, source := range Sources {
 		flags = append(flags, source.Flag)

@@ -60,7 +60,6 @@ type Cluster struct {
 	dynamic *dynamicfake.FakeDynamicClient
 }
 
-// New returns a cluster with the Deployment and others.
 func New(t testing.TB, others ...runtime.Object) *Cluster {
 	deployment := &unstructured.Unstructured{}
 	if err := yaml.Unmarshal([]byte(web), deployment); err != nil {
@@ -126,7 +125,6 @@ func (c *Cluster) patch(action k8stesting.Action) (bool, runtime.Object, error) 
 	return true, after, err
 }
 
-// Web fetches the Deployment.
 func (c *Cluster) Web() *workload.Workload {
 	w, err := workload.Find(context.Background(), c.Client, "deploy/web")
 	if err != nil {
@@ -142,7 +140,6 @@ func (c *Cluster) Edit(patch string) {
 	}
 }
 
-// Pod returns a ready pod of the Deployment.
 func Pod(name string) *core.Pod {
 	return &core.Pod{
 		ObjectMeta: meta.ObjectMeta{

@@ -123,7 +123,6 @@ func (c *Counters) Read(ctx context.Context) bool {
 	return len(c.working()) > 0
 }
 
-// Readings counts those taken so far.
 func (c *Counters) Readings() int { return len(c.times) }
 
 // rates gives the segments a second between consecutive readings in the range [from, to).
@@ -138,7 +137,6 @@ func (c *Counters) rates(from, to int) (rates []float64) {
 	return rates
 }
 
-// Close ends the shells.
 func (c *Counters) Close() {
 	var all sync.WaitGroup
 	for _, p := range c.pods {
@@ -174,7 +172,6 @@ func (c *Counters) Sum(atRest int, answers float64) Sum {
 // fewestAnswers is how many answers are needed to say that none came from a pod, as their count is uncertain by a few.
 const fewestAnswers = 20
 
-// Sum is a summary of the readings.
 type Sum struct {
 	recording.Counters
 	// length is the time read under load, and fromProbes the fewest segments that the kubelet's probes sent in it.

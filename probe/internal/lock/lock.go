@@ -29,7 +29,6 @@ const (
 	deadAfter = 10 * time.Second
 )
 
-// ErrNotPermitted means that Leases may not be used here.
 var ErrNotPermitted = errors.New("no permission to use leases")
 
 // Lock is a held Lease. A nil Lock stands for a Lease that is not permitted, and does nothing.
@@ -42,7 +41,6 @@ type Lock struct {
 	lost    atomic.Bool
 }
 
-// Name returns the name of a workload's Lease.
 func Name(kind *workload.Kind, name string) string {
 	const longest = 253
 	name = "rollprobe-" + kind.Short + "-" + name

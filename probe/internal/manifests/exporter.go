@@ -21,7 +21,6 @@ import (
 	"github.com/rollprobe/rollprobe/probe/internal/options"
 )
 
-// ExporterPort is the port that the exporter serves on by default.
 const ExporterPort = 9827
 
 const (
@@ -29,7 +28,6 @@ const (
 	webConfigDir = "/etc/rollprobe/web"
 )
 
-// ExporterSpec describes an exporter in a cluster.
 type ExporterSpec struct {
 	// Arguments follow 'rollprobe export'. Files are scenario files by name, which are added to them.
 	Arguments []string
@@ -51,7 +49,6 @@ type ExporterSpec struct {
 	WebSecret string
 }
 
-// WriteExporter writes an exporter's Deployment, Service and permissions.
 func (m Printer) WriteExporter(w io.Writer, spec ExporterSpec) error {
 	objects, err := m.exporterRoles(spec)
 	if err != nil {

@@ -2,6 +2,7 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,9 @@ import (
 	"time"
 
 	core "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/rollprobe/rollprobe/probe/internal/cluster"
 	"github.com/rollprobe/rollprobe/probe/internal/lock"
@@ -19,7 +23,6 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// Monitor probes one workload.
 type Monitor struct {
 	// Workload is KIND/NAME.
 	Workload string
@@ -33,7 +36,6 @@ type Monitor struct {
 	drill atomic.Pointer[chan struct{}]
 }
 
-// Observer is told what a Monitor sees, from one goroutine.
 type Observer interface {
 	// Request gets each finished request, with a rollout phase or recording.Steady.
 	Request(phase string, request recording.Request)
@@ -44,7 +46,6 @@ type Observer interface {
 	Recording(file []byte)
 }
 
-// Condition is the state of a Monitor and its workload.
 type Condition struct {
 	// Problem says why no load is being sent. It is empty when it is.
 	Problem string
@@ -57,7 +58,6 @@ type Condition struct {
 	Warning string
 }
 
-// New checks what it can without asking the cluster. It ignores the trigger and the recording of o.
 func New(o options.Options, client *cluster.Client, version string) (*Monitor, error) {
 	for _, flag := range trigger.Flags() {
 		flag.Clear(&o)
@@ -121,10 +121,8 @@ func (m *Monitor) Run(ctx context.Context, observer Observer) {
 	}
 }
 
-// ErrNotAtRest is why a drill is skipped.
 var ErrNotAtRest = errors.New("the workload is rolling, failing, being tuned or not being probed")
 
-// Drill restarts the workload, and returns when Run has seen that rollout end.
 func (m *Monitor) Drill(ctx context.Context) error {
 	p := m.idle.Load()
 	if p == nil {
@@ -160,4 +158,46 @@ func (m *Monitor) endDrill() {
 	if ended := m.drill.Swap(nil); ended != nil {
 		close(*ended)
 	}
+}
+
+type Selection struct {
+	client   *cluster.Client
+	selector string
+}
+
+func NewSelection(o options.Options, client *cluster.Client, selector string) (*Selection, error) {
+	return &Selection{client, selector}, cmp.Or(CheckSelector(selector), check(o, client))
+}
+
+func CheckSelector(selector string) error {
+	if parsed, err := labels.Parse(selector); err != nil || parsed.Empty() {
+		return fmt.Errorf("--selector cannot be %q: write labels as for kubectl, such as team=shop", selector)
+	}
+	return nil
+}
+
+// Workloads lists them as KIND/NAME. It skips a kind that the cluster lacks or forbids, and fails only if that is every kind.
+func (s *Selection) Workloads(ctx context.Context) (found []string, err error) {
+	ctx, cancel := s.client.Bound(ctx)
+	defer cancel()
+	var refusals []error
+	for _, kind := range workload.Kinds {
+		list, err := s.client.Dynamic.Resource(kind.Resource).Namespace(s.client.Namespace).List(ctx, meta.ListOptions{LabelSelector: s.selector})
+		if err != nil {
+			refusals = append(refusals, s.client.Explain("list "+kind.Resource.GroupResource().String(), err))
+			if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+				continue
+			}
+			return nil, refusals[len(refusals)-1]
+		}
+		for _, item := range list.Items {
+			if item.GetLabels()[cluster.ManagedBy] != "rollprobe" {
+				found = append(found, kind.Ref(item.GetName()))
+			}
+		}
+	}
+	if len(refusals) == len(workload.Kinds) {
+		return nil, refusals[0]
+	}
+	return found, nil
 }

@@ -25,7 +25,6 @@ const (
 	largestSegment = 8 << 20
 )
 
-// watcher is the part of a watch.Watcher that a splitter uses.
 type watcher interface {
 	Snapshot(start time.Time) watch.Snapshot
 	MarkReadyPodsOld()

@@ -29,7 +29,6 @@ func Describe(object *unstructured.Unstructured) string {
 	return strings.ToLower(object.GetKind()) + "/" + object.GetName()
 }
 
-// Applier applies objects in a client's namespace.
 type Applier struct {
 	client *cluster.Client
 	mapper apimeta.RESTMapper

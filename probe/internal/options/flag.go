@@ -37,7 +37,6 @@ const (
 	Once    = "once"
 )
 
-// Has reports whether the flag has a mark.
 func (f Flag) Has(mark string) bool { return slices.Contains(f.Marks, mark) }
 
 // Value returns the flag's value as text, which is empty only if the flag was not given.
@@ -52,7 +51,6 @@ func (f Flag) Value(o Options) string {
 	return fmt.Sprint(value)
 }
 
-// Clear unsets the flag.
 func (f Flag) Clear(o *Options) {
 	if f.Field == nil {
 		_ = extraValue{o, f}.Set("") // any text is valid
@@ -91,7 +89,6 @@ func Bind(o *Options, flags []Flag) *pflag.FlagSet {
 	return set
 }
 
-// extraValue is a pflag.Value in Options.Extra.
 type extraValue struct {
 	options *Options
 	flag    Flag
@@ -134,7 +131,6 @@ func OneOf(words []string) string {
 	return strings.Join(words[:len(words)-1], ", ") + " or " + words[len(words)-1]
 }
 
-// AtMostOne fails if more than one flag is named.
 func AtMostOne(names ...string) error {
 	if len(names) > 1 {
 		return fmt.Errorf("--%s do not go together: keep one", strings.Join(slices.Sorted(slices.Values(names)), " and --"))

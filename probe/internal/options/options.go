@@ -17,7 +17,6 @@ import (
 // MaxFile limits a file that an option names.
 const MaxFile = 16 << 20
 
-// Options describe one run. Each field is the flag of the same name.
 type Options struct {
 	// Name labels the run in its report.
 	Name string
@@ -65,7 +64,6 @@ type Options struct {
 	Extra map[string]string
 }
 
-// Agent describes the pods that send load from inside the cluster.
 type Agent struct {
 	Count                             int
 	Image, Binary, ServiceAccount     string

@@ -36,7 +36,6 @@ type Inputs struct {
 	agent     agent.Spec
 }
 
-// Defaults returns what the command uses when no flag is given.
 func Defaults() options.Options {
 	return options.Options{
 		Rate: 100, ResponseTimeout: 5 * time.Second, Duration: 10 * time.Second,
@@ -52,7 +51,6 @@ func FlagGroups() map[string][]options.Flag {
 	return map[string][]options.Flag{"requests": requests.Flags(), "target": append(route.Flags(), evidence.Flags()...), "trigger": trigger.Flags()}
 }
 
-// Flags lists them all.
 func Flags() []options.Flag {
 	groups := FlagGroups()
 	return slices.Concat(groups["requests"], groups["target"], groups["trigger"])

@@ -25,7 +25,6 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// Env is where a run takes place.
 type Env struct {
 	Client *cluster.Client
 	// Version is rollprobe's.
@@ -53,7 +52,6 @@ type Plan struct {
 	Trigger  trigger.Trigger
 }
 
-// Target is a workload, and the route to its pods.
 type Target struct {
 	Workload *workload.Workload
 	Route    *route.Route

@@ -26,7 +26,6 @@ type Recorder struct {
 	counts Counts
 }
 
-// Counts sums up the requests so far.
 type Counts struct {
 	OK, Dropped, Unsent int
 	// NoScript counts the drops for which a FastCGI server had no script.
@@ -63,7 +62,6 @@ func CannotWrite(err error) error {
 	return fmt.Errorf("cannot write the recording (%w): pass --record with a path that can be written", err)
 }
 
-// Request records and counts a request.
 func (r *Recorder) Request(request recording.Request) {
 	r.Writer.Request(request)
 	r.mu.Lock()
@@ -85,7 +83,6 @@ func (r *Recorder) Request(request recording.Request) {
 // Err returns the error of the first failed write to the file.
 func (r *Recorder) Err() error { return r.store.failure() }
 
-// Counts returns the counts so far.
 func (r *Recorder) Counts() Counts {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -79,7 +79,6 @@ var plainProgram = regexp.MustCompile(`^[\w./+-]+(\s|$)`)
 // FirstWord returns a command line's first word, or "" if that may be anything but a program.
 func FirstWord(line string) string { return strings.TrimSpace(plainProgram.FindString(line)) }
 
-// Program returns the base name of FirstWord.
 func Program(line string) string {
 	if program := FirstWord(line); program != "" {
 		return path.Base(program)

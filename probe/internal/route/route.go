@@ -23,7 +23,6 @@ import (
 // Kinds lists the ways to name a destination. With none of their flags, it is the workload's own Service.
 var Kinds = []*Kind{&toService, &toIngress, &toURL}
 
-// Kind describes one way to name a destination.
 type Kind struct {
 	// Any one of Flags chooses it.
 	Flags []options.Flag
@@ -58,7 +57,6 @@ func Choose(o options.Options) (chosen *Kind, err error) {
 	return chosen, options.AtMostOne(names...)
 }
 
-// Request says where the user wants load to go.
 type Request struct {
 	// Kind is what Choose returned.
 	Kind    *Kind
@@ -117,7 +115,6 @@ type finder struct {
 	own []*core.Service
 }
 
-// Find resolves request for the pods of w.
 func Find(ctx context.Context, w *workload.Workload, request Request) (*Route, error) {
 	services, err := w.Client.CoreV1().Services(w.Client.Namespace).List(ctx, meta.ListOptions{})
 	if err != nil {
@@ -183,7 +180,6 @@ func headlessLast(service *core.Service) int {
 	return 0
 }
 
-// enterAt notes that load enters at this port of service.
 func (f *finder) enterAt(service *core.Service, port core.ServicePort) {
 	f.Via, f.Hop = "service/"+service.Name+":"+strconv.Itoa(int(port.Port)), recording.Proxied
 	if f.Entry = service; slices.Contains(f.own, service) {

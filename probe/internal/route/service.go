@@ -13,6 +13,7 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	netutils "k8s.io/utils/net"
 
+	"github.com/rollprobe/rollprobe/probe/internal/load"
 	"github.com/rollprobe/rollprobe/probe/internal/options"
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
@@ -221,4 +222,23 @@ func (f *finder) anyPod(ctx context.Context) (*core.Pod, error) {
 		}
 	}
 	return nil, fmt.Errorf("%s has no running pod: wait until it has", f.workload)
+}
+
+// schemeOf reads appProtocol or, as service meshes do, the start of the port's name. It returns "" if neither tells.
+func schemeOf(port core.ServicePort) string {
+	parts := strings.Split(port.Name, "-")
+	word := parts[0]
+	if port.AppProtocol != nil {
+		word = strings.ToLower(*port.AppProtocol)
+	} else if len(parts) > 1 && slices.Contains(load.ProtocolOf(word).Variants, parts[1]) {
+		word = "" // such as grpc-web, which runs over plain HTTP
+	}
+	tls := port.Port == 443 || slices.Contains(parts, "tls") || slices.Contains(parts, "https")
+	if scheme := load.SchemeFor(word, tls, true); slices.Contains(load.Schemes(), scheme) {
+		return scheme
+	}
+	if port.Port == 443 {
+		return "https"
+	}
+	return ""
 }

@@ -35,7 +35,6 @@ type Run struct {
 	rollout *rollout.Tracker
 }
 
-// target is a workload that is locked and watched.
 type target struct {
 	plan.Target
 	lock    *lock.Lock
@@ -142,7 +141,6 @@ func (r *Run) Finish(ctx context.Context, end *recording.End) (*recording.Record
 	return r.finish(*end)
 }
 
-// CleanUp releases the locks and removes the agents.
 func (r *Run) CleanUp() {
 	for _, held := range r.locks {
 		held.Release()

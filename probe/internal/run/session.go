@@ -18,7 +18,6 @@ import (
 
 const pollEvery = 50 * time.Millisecond
 
-// Progress is where a run stands.
 type Progress struct {
 	// Phase is a rollout phase, or one of "prepare", "load" and "finish".
 	Phase         string
@@ -105,7 +104,6 @@ func (s *session) drain(end *recording.End) {
 	}
 }
 
-// Record adds a fact, at the present time.
 func (s *session) Record(fact recording.Fact) {
 	fact.At = time.Since(s.epoch)
 	s.recorder.Fact(fact)
@@ -140,7 +138,6 @@ func (s *session) abandon(cause error) error {
 	return cause
 }
 
-// Load sends load for --duration, with no cluster. version is rollprobe's.
 func Load(ctx context.Context, in *plan.Inputs, version string, progress func(Progress)) (*recording.Recording, error) {
 	if in.Requests.URL == nil {
 		return nil, errors.New("there is nowhere to send load: give a URL, or --targets")

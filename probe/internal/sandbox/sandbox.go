@@ -32,7 +32,6 @@ const (
 	routeLag = 2 * time.Second
 )
 
-// Sandbox is a namespace that is in use.
 type Sandbox struct {
 	client *cluster.Client
 	stop   context.CancelFunc

@@ -39,7 +39,6 @@ func (s *Segment) markTrigger(at time.Duration) {
 	s.fact(recording.Fact{At: at, Trigger: &recording.Trigger{}})
 }
 
-// Note adds something that the reader of its report should know.
 func (s *Segment) Note(text string) { s.fact(recording.Fact{Note: &recording.Note{Text: text}}) }
 
 func (s *Segment) fact(fact recording.Fact) {
@@ -75,7 +74,6 @@ func (s *Segment) request(r recording.Request) (phase string) {
 // Baseline is the length of the part before the trigger.
 func (s *Segment) Baseline() time.Duration { return s.trigger - s.from }
 
-// Size is about how many bytes it has so far.
 func (s *Segment) Size() int { return s.data.Len() }
 
 // Recording returns the whole file of a finished segment. Call it once.

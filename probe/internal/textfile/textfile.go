@@ -13,7 +13,6 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// ReadRaw reads a file of at most limit bytes.
 func ReadRaw(path string, limit int) ([]byte, error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {

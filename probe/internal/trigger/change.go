@@ -128,7 +128,6 @@ func (c *Change) undo(ctx context.Context) error {
 	return err
 }
 
-// patching returns a Change that sends the patch that build makes.
 func patching(w *workload.Workload, brief, full string,
 	build func(current *unstructured.Unstructured) (types.PatchType, any, error)) *Change {
 	c := &Change{workload: w, brief: brief, full: full}

@@ -6,12 +6,11 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
-	"regexp"
 	"strings"
 	"syscall"
-)
 
-var plainProgram = regexp.MustCompile(`^[\w./-]+(\s|$)`)
+	"github.com/rollprobe/rollprobe/probe/internal/redact"
+)
 
 // shellCommand runs line and then removes dir, which may hold credentials. The shell does that, so that it
 // happens even if this process is killed.
@@ -27,7 +26,7 @@ func checkShell(ctx context.Context, line, dir string) error {
 	if output, err := exec.CommandContext(ctx, "sh", "-n", "-c", line).CombinedOutput(); err != nil {
 		return fmt.Errorf("sh cannot read the command of --exec: correct it (%s)", strings.TrimSpace(string(output)))
 	}
-	program := strings.TrimSpace(plainProgram.FindString(line))
+	program := redact.FirstWord(line)
 	lookUp := exec.CommandContext(ctx, "sh", "-c", `command -v "$1"`, "-", program)
 	if lookUp.Dir = dir; program != "" && lookUp.Run() != nil {
 		return fmt.Errorf("the command of --exec starts with %s, which was not found: install it, or give its path", program)

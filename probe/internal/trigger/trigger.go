@@ -14,7 +14,6 @@ import (
 // Kinds lists the triggers that a flag chooses. With none of their flags, the workload is restarted.
 var Kinds = []*Kind{&setImage, &patch, &apply, &command, &Wait}
 
-// Kind describes one way to start a rollout.
 type Kind struct {
 	Flag options.Flag
 	// Allow adds the permissions that it needs for the named workloads of a kind.
@@ -31,7 +30,6 @@ type Kind struct {
 // Factory returns the trigger for a workload. A program that the trigger runs writes to output, which may be nil.
 type Factory func(w *workload.Workload, output io.Writer) Trigger
 
-// Trigger starts one rollout.
 type Trigger interface {
 	// Action says what it will do. Only the brief form is free of secrets.
 	Action() (brief, full string)
@@ -43,7 +41,6 @@ type Trigger interface {
 	Finish(ctx context.Context, rollBack bool) []string
 }
 
-// Flags lists the flags of all kinds.
 func Flags() (flags []options.Flag) {
 	for _, kind := range Kinds {
 		flag := kind.Flag
@@ -53,7 +50,6 @@ func Flags() (flags []options.Flag) {
 	return flags
 }
 
-// Read returns the trigger that o chooses.
 func Read(o options.Options) (*Kind, Factory, error) {
 	given, chosen := options.Given(o, Flags()...), &restart
 	for _, kind := range Kinds {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"al.essio.dev/pkg/shellescape"
 	core "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,17 +18,14 @@ import (
 
 	"github.com/rollprobe/rollprobe/probe/internal/cluster"
 	"github.com/rollprobe/rollprobe/probe/internal/lock"
+	"github.com/rollprobe/rollprobe/probe/internal/options"
 	"github.com/rollprobe/rollprobe/probe/internal/ownership"
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 )
 
 var (
-	// ErrEdited means that someone else has changed the workload.
-	ErrEdited = errors.New("someone else changed the workload")
-	// errDeleted means that the workload is gone, and its record with it.
+	ErrEdited  = errors.New("someone else changed the workload")
 	errDeleted = errors.New("the workload was deleted")
-	// errNothingSaved means that no tuning of the workload is unfinished.
-	errNothingSaved = errors.New("nothing is saved")
 )
 
 // record is what is saved on the cluster, in a ConfigMap named like the Lease. It is updated before each change to the workload.
@@ -43,49 +41,31 @@ type record struct {
 
 const recordKey = "settings.json"
 
-// backup saves a workload's own settings on the cluster, writes trial settings, and puts its own back.
-type backup struct {
-	workload *workload.Workload
-	// sleepAction is set when the cluster has preStop's sleep action, and autoscaled when an autoscaler sets the replicas.
-	sleepAction, autoscaled bool
-	record                  record
-	// last is the workload as tuning last left it.
-	last *unstructured.Unstructured
-}
-
-// newBackup notes the settings of w, and writes nothing yet.
-func newBackup(w *workload.Workload) *backup {
-	return &backup{workload: w, last: w.Object, record: record{
-		Version: 1, Workload: w.Object.GetUID(), Original: readFields(w.Object.Object), Written: map[string][]string{},
-		Owners: w.Object.GetManagedFields(),
-	}}
-}
-
-// readBackup reads the backup of a tuning that is running or was killed.
-func readBackup(ctx context.Context, w *workload.Workload) (*backup, error) {
+// Resume reads the backup of a tuning that is running or was killed. It returns nil if there is none.
+func Resume(ctx context.Context, w *workload.Workload, o options.Options) (*Session, error) {
 	saved, err := w.Client.CoreV1().ConfigMaps(w.Client.Namespace).Get(ctx, lock.Name(w.Kind, w.Name), meta.GetOptions{})
 	if apierrors.IsNotFound(err) && w.State().Tuned {
 		return nil, fmt.Errorf("%[1]s may have trial settings, but configmap/%[2]s, which held its own, is gone: deploy it again, "+
 			"and run 'kubectl label %[1]s %[3]s-'", w, lock.Name(w.Kind, w.Name), workload.TuningLabel)
 	}
 	if apierrors.IsNotFound(err) {
-		return nil, errNothingSaved
+		return nil, nil
 	}
 	if err != nil {
 		return nil, w.Client.Explain("get configmaps", err)
 	}
-	b := &backup{workload: w, last: w.Object}
-	if err := json.Unmarshal([]byte(saved.Data[recordKey]), &b.record); err != nil || b.record.Version != 1 || b.record.Workload != w.Object.GetUID() {
+	s := &Session{Workload: w, options: o, last: w.Object}
+	if err := json.Unmarshal([]byte(saved.Data[recordKey]), &s.record); err != nil || s.record.Version != 1 || s.record.Workload != w.Object.GetUID() {
 		return nil, fmt.Errorf("configmap/%s does not hold settings of this %s that this rollprobe can read: "+
 			"upgrade rollprobe, or delete it", saved.Name, w.Kind.Name)
 	}
-	return b, nil
+	return s, nil
 }
 
-// Save writes the record to the cluster. With dryRun it only checks that it could.
-func (b *backup) Save(ctx context.Context, dryRun ...string) error {
-	w := b.workload
-	text, err := json.MarshalIndent(b.record, "", "  ")
+// save writes the record to the cluster. With dryRun it only checks that it could.
+func (s *Session) save(ctx context.Context, dryRun ...string) error {
+	w := s.Workload
+	text, err := json.MarshalIndent(s.record, "", "  ")
 	if err != nil {
 		return err
 	}
@@ -104,64 +84,64 @@ func (b *backup) Save(ctx context.Context, dryRun ...string) error {
 }
 
 // unedited returns the live workload, or ErrEdited if it is not as tuning left it.
-func (b *backup) unedited(ctx context.Context) (*unstructured.Unstructured, error) {
-	live, err := b.workload.API().Get(ctx, b.workload.Name, meta.GetOptions{})
+func (s *Session) unedited(ctx context.Context) (*unstructured.Unstructured, error) {
+	live, err := s.Workload.API().Get(ctx, s.Workload.Name, meta.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, errDeleted
 	}
 	if err != nil {
-		return nil, b.workload.Client.Explain("get "+b.workload.String(), err)
+		return nil, s.Workload.Client.Explain("get "+s.Workload.String(), err)
 	}
-	if fingerprint(live, b.autoscaled) != fingerprint(b.last, b.autoscaled) {
+	if fingerprint(live, s.autoscaled) != fingerprint(s.last, s.autoscaled) {
 		return nil, ErrEdited
 	}
 	return live, nil
 }
 
-// Set gives the workload, as it was found, these settings. It reports whether that starts a rollout.
-func (b *backup) Set(ctx context.Context, settings Settings) (rolls bool, err error) {
-	wanted, err := settings.apply(b.workload.Object, b.sleepAction)
+// set writes the settings. It reports whether that starts a rollout.
+func (s *Session) set(ctx context.Context, settings Settings) (rolls bool, err error) {
+	wanted, err := settings.apply(s.Workload.Object, s.sleepAction)
 	if err != nil {
 		return false, err
 	}
 	values := readFields(wanted.Object)
 	delete(values, restarted)
 	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		live, err := b.unedited(ctx)
+		live, err := s.unedited(ctx)
 		if err != nil {
 			return err
 		}
 		// The server fills in defaults, and the record must hold the values as they will be.
-		preview, err := b.write(ctx, live, values, meta.DryRunAll)
+		preview, err := s.write(ctx, live, values, meta.DryRunAll)
 		if err != nil {
 			return err
 		}
 		for path, value := range readFields(preview.Object) {
-			if value != b.record.Original[path] && !slices.Contains(b.record.Written[path], value) {
-				b.record.Written[path] = append(b.record.Written[path], value)
+			if value != s.record.Original[path] && !slices.Contains(s.record.Written[path], value) {
+				s.record.Written[path] = append(s.record.Written[path], value)
 			}
 		}
-		if err := b.Save(ctx); err != nil {
+		if err := s.save(ctx); err != nil {
 			return err
 		}
-		rolls, err = b.commit(ctx, live, values)
+		rolls, err = s.commit(ctx, live, values)
 		return err
 	})
 	return rolls, err
 }
 
-func (b *backup) commit(ctx context.Context, live *unstructured.Unstructured, values fields) (rolls bool, err error) {
-	after, err := b.write(ctx, live, values)
+func (s *Session) commit(ctx context.Context, live *unstructured.Unstructured, values fields) (rolls bool, err error) {
+	after, err := s.write(ctx, live, values)
 	if err != nil {
 		return false, err
 	}
-	b.last = after
-	rolls, err = b.workload.StartIfChanged(ctx, live, after)
-	return rolls, cmp.Or(err, ownership.Return(ctx, b.workload.API(), b.workload.Name, b.record.Owners))
+	s.last = after
+	rolls, err = s.Workload.StartIfChanged(ctx, live, after)
+	return rolls, cmp.Or(err, ownership.Return(ctx, s.Workload.API(), s.Workload.Name, s.record.Owners))
 }
 
 // write fails with a conflict if the spec has changed since live was read.
-func (b *backup) write(ctx context.Context, live *unstructured.Unstructured, values fields, dryRun ...string) (*unstructured.Unstructured, error) {
+func (s *Session) write(ctx context.Context, live *unstructured.Unstructured, values fields, dryRun ...string) (*unstructured.Unstructured, error) {
 	changed := live.DeepCopy()
 	for path, value := range values {
 		if err := setField(changed.Object, path, value); err != nil {
@@ -169,7 +149,7 @@ func (b *backup) write(ctx context.Context, live *unstructured.Unstructured, val
 		}
 	}
 	// The precondition is the generation, as the resource version also changes with every status update.
-	w := b.workload
+	w := s.Workload
 	after, err := w.Patch(ctx, types.JSONPatchType, []map[string]any{
 		{"op": "test", "path": "/metadata/generation", "value": live.GetGeneration()},
 		{"op": "replace", "path": "/spec", "value": changed.Object["spec"]},
@@ -182,36 +162,36 @@ func (b *backup) write(ctx context.Context, live *unstructured.Unstructured, val
 	return after, w.Client.Explain("patch "+w.String(), err)
 }
 
-// Restore puts back each field that still has a value from tuning, and deletes the record.
+// restore puts back each field that still has a value from tuning, and deletes the record.
 // It reports whether that starts a rollout.
-func (b *backup) Restore(ctx context.Context) (rolls bool, err error) {
+func (s *Session) restore(ctx context.Context) (rolls bool, err error) {
 	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		live, err := b.workload.API().Get(ctx, b.workload.Name, meta.GetOptions{})
-		if apierrors.IsNotFound(err) || err == nil && live.GetUID() != b.record.Workload {
+		live, err := s.Workload.API().Get(ctx, s.Workload.Name, meta.GetOptions{})
+		if apierrors.IsNotFound(err) || err == nil && live.GetUID() != s.record.Workload {
 			return errDeleted
 		}
 		if err != nil {
-			return b.workload.Client.Explain("get "+b.workload.String(), err)
+			return s.Workload.Client.Explain("get "+s.Workload.String(), err)
 		}
 		values := fields{}
 		for path, value := range readFields(live.Object) {
-			if original, known := b.record.Original[path]; known && (path == restarted || slices.Contains(b.record.Written[path], value)) {
+			if original, known := s.record.Original[path]; known && (path == restarted || slices.Contains(s.record.Written[path], value)) {
 				values[path] = original
 			}
 		}
-		rolls, err = b.commit(ctx, live, values)
+		rolls, err = s.commit(ctx, live, values)
 		return err
 	})
 	if err != nil {
 		return rolls, err
 	}
-	return rolls, b.Forget(ctx)
+	return rolls, s.forget(ctx)
 }
 
-// Forget deletes the record, and so leaves the workload as it is.
-func (b *backup) Forget(ctx context.Context) error {
-	w := b.workload
-	if err := b.label(ctx, nil); err != nil {
+// forget deletes the record, and so leaves the workload as it is.
+func (s *Session) forget(ctx context.Context) error {
+	w := s.Workload
+	if err := s.label(ctx, nil); err != nil {
 		return err
 	}
 	err := w.Client.CoreV1().ConfigMaps(w.Client.Namespace).Delete(ctx, lock.Name(w.Kind, w.Name), meta.DeleteOptions{})
@@ -219,4 +199,45 @@ func (b *backup) Forget(ctx context.Context) error {
 		return nil
 	}
 	return w.Client.Explain("delete configmaps", err)
+}
+
+// label marks the workload, so that anyone who may read it can see that it is being tuned. nil removes the mark.
+func (s *Session) label(ctx context.Context, value any) error {
+	w := s.Workload
+	patch := map[string]any{"metadata": map[string]any{"labels": map[string]any{workload.TuningLabel: value}}}
+	if _, err := w.Patch(ctx, types.MergePatchType, patch, meta.PatchOptions{}); err != nil {
+		return w.Client.Explain("patch "+w.String(), err)
+	}
+	return ownership.Return(ctx, w.API(), w.Name, s.record.Owners)
+}
+
+// Unfinished reports whether a tuning of w is running or was killed. Early releases set no label, so a backup alone counts too.
+func Unfinished(ctx context.Context, w *workload.Workload) bool {
+	if w.State().Tuned {
+		return true
+	}
+	s, _ := Resume(ctx, w, options.Options{}) // a run need not be allowed to read the backup
+	return s != nil
+}
+
+// Warning says that a tuning of w is unfinished, and what to do.
+func Warning(w *workload.Workload) string {
+	return fmt.Sprintf("a tuning of %s is running, or was killed and left trial settings: wait for it, or run: %s", w, RestoreCommand(w))
+}
+
+// RestoreCommand is the shell command that puts w back.
+func RestoreCommand(w *workload.Workload) string {
+	command := fmt.Sprintf("rollprobe tune %s --restore -n %s", w, w.Client.Namespace)
+	if access := w.Client.Kubeconfig.ConfigAccess(); access.IsExplicitFile() {
+		command += " --kubeconfig " + shellescape.Quote(access.GetExplicitFile())
+	}
+	if w.Client.Context == "" {
+		return command
+	}
+	command += " --context " + shellescape.Quote(w.Client.Context)
+	// Such flags may hold a token, so they are not repeated.
+	if overlay, err := w.Client.Overlay(); err == nil && len(overlay.Clusters) > 0 {
+		command += " # and the flags that chose this cluster and user"
+	}
+	return command
 }

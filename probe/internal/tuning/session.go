@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/rollprobe/rollprobe/probe/internal/lock"
 	"github.com/rollprobe/rollprobe/probe/internal/options"
@@ -25,34 +26,28 @@ type Session struct {
 	Lock *lock.Lock
 
 	options options.Options
-	backup  *backup
+	// sleepAction is set when the cluster has preStop's sleep action, and autoscaled when an autoscaler sets the replicas.
+	sleepAction, autoscaled bool
+	record                  record
+	// last is the workload as tuning last left it.
+	last *unstructured.Unstructured
 }
 
 // Prepare checks that w can be tuned, and changes nothing. The warnings name controllers that would work against it.
 func Prepare(ctx context.Context, w *workload.Workload, o options.Options, sleepAction bool) (s *Session, warnings []string, err error) {
 	ctx, cancel := w.Client.Bound(ctx)
 	defer cancel()
-	if _, err := readBackup(ctx, w); err == nil {
-		return nil, nil, errors.New(Warning(w))
-	} else if !errors.Is(err, errNothingSaved) {
-		return nil, nil, err
+	if other, err := Resume(ctx, w, o); other != nil || err != nil {
+		return nil, nil, cmp.Or(err, errors.New(Warning(w)))
 	}
-	s = &Session{Workload: w, options: o, backup: newBackup(w)}
-	s.backup.sleepAction = sleepAction
-	warnings, s.backup.autoscaled = findControllers(ctx, w)
-	return s, warnings, s.backup.Save(ctx, meta.DryRunAll)
+	s = &Session{Workload: w, options: o, sleepAction: sleepAction, last: w.Object, record: record{
+		Version: 1, Workload: w.Object.GetUID(), Original: readFields(w.Object.Object), Written: map[string][]string{},
+		Owners: w.Object.GetManagedFields(),
+	}}
+	warnings, s.autoscaled = findControllers(ctx, w)
+	return s, warnings, s.save(ctx, meta.DryRunAll)
 }
 
-// Resume returns the session that a killed tuning left on w, or nil if there is none.
-func Resume(ctx context.Context, w *workload.Workload, o options.Options) (*Session, error) {
-	saved, err := readBackup(ctx, w)
-	if errors.Is(err, errNothingSaved) {
-		return nil, nil
-	}
-	return &Session{Workload: w, options: o, backup: saved}, err
-}
-
-// Acquire takes the workload's lock.
 func (s *Session) Acquire(ctx context.Context) (err error) {
 	if s.Lock, err = lock.Acquire(ctx, s.Workload); errors.Is(err, lock.ErrNotPermitted) {
 		return nil
@@ -67,13 +62,13 @@ func (s *Session) Begin(ctx context.Context) error {
 	}
 	ctx, cancel := s.uninterrupted(ctx)
 	defer cancel()
-	_, err := s.backup.unedited(ctx)
+	_, err := s.unedited(ctx)
 	if err == nil {
-		err = s.backup.Save(ctx)
+		err = s.save(ctx)
 	}
 	if err == nil {
-		if err = s.backup.label(ctx, s.Workload.Object.GetUID()); err != nil {
-			_ = s.backup.Forget(ctx) // if this fails too, the next command reports the backup
+		if err = s.label(ctx, s.Workload.Object.GetUID()); err != nil {
+			_ = s.forget(ctx) // if this fails too, the next command reports the backup
 		}
 	}
 	if err != nil {
@@ -89,18 +84,17 @@ func (s *Session) uninterrupted(ctx context.Context) (context.Context, context.C
 
 // Patch returns the strategic merge patch that gives the original workload these settings.
 func (s *Session) Patch(settings Settings) (map[string]any, error) {
-	wanted, err := settings.apply(s.Workload.Object, s.backup.sleepAction)
+	wanted, err := settings.apply(s.Workload.Object, s.sleepAction)
 	if err != nil {
 		return nil, err
 	}
 	return difference(s.Workload.Object, wanted)
 }
 
-// Verify fails if someone else has edited the workload, or if the lock is lost.
 func (s *Session) Verify(ctx context.Context) error {
 	ctx, cancel := s.Workload.Client.Bound(ctx)
 	defer cancel()
-	_, err := s.backup.unedited(ctx)
+	_, err := s.unedited(ctx)
 	return cmp.Or(err, s.Lock.Lost())
 }
 
@@ -111,7 +105,7 @@ func (s *Session) Set(ctx context.Context, settings Settings, waiting func(strin
 	}
 	writing, cancel := s.uninterrupted(ctx)
 	defer cancel()
-	if rolled, err = s.backup.Set(writing, settings); err != nil || !rolled {
+	if rolled, err = s.set(writing, settings); err != nil || !rolled {
 		return rolled, err
 	}
 	return true, s.await(ctx, "rolling the settings in", waiting)
@@ -129,9 +123,9 @@ func (s *Session) End(ctx context.Context, keep bool, waiting func(string)) (rol
 	writing, cancel := s.uninterrupted(ctx)
 	defer cancel()
 	if keep {
-		return false, s.backup.Forget(writing)
+		return false, s.forget(writing)
 	}
-	if rolled, err = s.backup.Restore(writing); errors.Is(err, errDeleted) {
+	if rolled, err = s.restore(writing); errors.Is(err, errDeleted) {
 		return false, fmt.Errorf("%s was deleted, so there is nothing to put back", s.Workload)
 	} else if err != nil {
 		return rolled, fmt.Errorf("%s still has trial settings (%w): run: %s", s.Workload, err, RestoreCommand(s.Workload))

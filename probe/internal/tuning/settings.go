@@ -16,7 +16,6 @@ import (
 	"github.com/rollprobe/rollprobe/probe/internal/objects"
 )
 
-// Settings are changes to a workload as it was found.
 type Settings struct {
 	// Sleeps are preStop sleeps in seconds, by container. An existing hook keeps its work, after the sleep. 0 removes a plain sleep.
 	Sleeps map[string]int

@@ -7,7 +7,6 @@ import (
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 )
 
-// template is a pod template that the workload has had.
 type template struct {
 	// since is zero for the template at the start of the watch.
 	since    time.Time

@@ -26,7 +26,6 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// Watcher follows one workload.
 type Watcher struct {
 	workload *workload.Workload
 	route    *route.Route
@@ -62,7 +61,6 @@ func Allow(r *cluster.Rules, serviceVerbs string) {
 	r.Allow("list watch", discovery.GroupName, "endpointslices")
 }
 
-// Permitted checks that w can be watched.
 func Permitted(ctx context.Context, w *workload.Workload) error {
 	if err := w.Client.Require(ctx, core.Resource("pods"), "", "list", "watch"); err != nil {
 		return err

@@ -14,10 +14,8 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// Kinds lists what can be rolled.
 var Kinds = []*Kind{&deployment, &statefulSet, &daemonSet, &deploymentConfig, &argoRollout}
 
-// Kind describes one kind of workload.
 type Kind struct {
 	Name     string
 	Short    string
@@ -57,7 +55,6 @@ func (k *Kind) AllowReading(r *cluster.Rules, names []string) {
 	r.Allow("get list watch", k.Resource.Group, k.Resource.Resource, names...)
 }
 
-// AllowChanging adds the permission to read and to roll them.
 func (k *Kind) AllowChanging(r *cluster.Rules, names []string) {
 	r.Allow("get list watch patch", k.Resource.Group, k.Resource.Resource, names...)
 	if k.start != nil {
@@ -65,7 +62,6 @@ func (k *Kind) AllowChanging(r *cluster.Rules, names []string) {
 	}
 }
 
-// KindNames lists the kinds in lower case.
 func KindNames() (names []string) {
 	for _, kind := range Kinds {
 		names = append(names, strings.ToLower(kind.Name))

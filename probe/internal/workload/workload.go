@@ -5,9 +5,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -50,7 +52,6 @@ type State struct {
 	GaveUp           bool
 }
 
-// Workload is one object of a Kind.
 type Workload struct {
 	Kind     *Kind
 	Name     string
@@ -59,7 +60,6 @@ type Workload struct {
 	Selector labels.Selector
 }
 
-// Find fetches the workload that reference names.
 func Find(ctx context.Context, client *cluster.Client, reference string) (*Workload, error) {
 	kind, name, err := Parse(reference)
 	if err != nil {
@@ -120,7 +120,6 @@ func SameTemplate(a, b *unstructured.Unstructured) bool {
 	return reflect.DeepEqual(Template(a), Template(b))
 }
 
-// Reference returns an owner reference to the workload.
 func (w *Workload) Reference() meta.OwnerReference {
 	return meta.OwnerReference{APIVersion: w.Object.GetAPIVersion(), Kind: w.Kind.Name, Name: w.Name, UID: w.Object.GetUID()}
 }
@@ -166,7 +165,6 @@ func Template(of *unstructured.Unstructured) core.PodTemplateSpec {
 // State returns the state of the workload as it was fetched.
 func (w *Workload) State() State { return w.Kind.State(w.Object) }
 
-// State reads the state of an object of this kind.
 func (k *Kind) State(of *unstructured.Unstructured) State {
 	o := object(of.Object)
 	template, _ := json.Marshal(o.child("spec", "template")) // it was decoded from JSON
@@ -218,4 +216,63 @@ func CreateFailure(message string) string {
 		return recording.Quota
 	}
 	return recording.CreateFailed
+}
+
+// object reads fields of an API object. A missing field reads as the zero value.
+type object map[string]any
+
+func (o object) field(path ...string) any {
+	value, _, _ := unstructured.NestedFieldNoCopy(o, path...)
+	return value
+}
+
+func (o object) child(path ...string) object {
+	child, _ := o.field(path...).(map[string]any)
+	return child
+}
+
+func (o object) list(path ...string) []object {
+	items, _ := o.field(path...).([]any)
+	objects := make([]object, len(items))
+	for i, item := range items {
+		objects[i], _ = item.(map[string]any)
+	}
+	return objects
+}
+
+// text reads numbers too, as some fields are a number in one kind and a string in another.
+func (o object) text(path ...string) string {
+	if value := o.field(path...); value != nil {
+		return fmt.Sprint(value)
+	}
+	return ""
+}
+
+func (o object) number(path ...string) int {
+	number, _ := strconv.Atoi(o.text(path...))
+	return number
+}
+
+func (o object) condition(kind string) object {
+	for _, condition := range o.list("status", "conditions") {
+		if condition.text("type") == kind {
+			return condition
+		}
+	}
+	return nil
+}
+
+func labelSelector(o object) (labels.Selector, error) {
+	var selector meta.LabelSelector
+	if o.child("spec", "selector") == nil {
+		return nil, errors.New("it has none")
+	}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(o.child("spec", "selector"), &selector); err != nil {
+		return nil, err
+	}
+	return meta.LabelSelectorAsSelector(&selector)
+}
+
+func (s *State) readStrategy(name string, limits object) {
+	s.Strategy, s.MaxSurge, s.MaxUnavailable = name, limits.text("maxSurge"), limits.text("maxUnavailable")
 }

@@ -88,7 +88,8 @@ func (s Search) Run(ctx context.Context, runTrial TrialFunc, progress func(probe
 	}
 	w := s.plan.Header.Workload
 	result := &report.Tuning{
-		Version: 1, Trials: []report.Trial{}, Patch: map[string]any{},
+		APIVersion: w.DescribeKind().APIVersion,
+		Version:    1, Trials: []report.Trial{}, Patch: map[string]any{},
 		Workload: &report.Workload{Context: w.Context, Namespace: w.Namespace, Kind: w.Kind, Name: w.Name, Trigger: w.Trigger},
 	}
 	s.runTrial, s.progress, s.result = runTrial, progress, result
