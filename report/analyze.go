@@ -10,7 +10,6 @@ import (
 	"github.com/rollprobe/rollprobe/report/internal/advice"
 	"github.com/rollprobe/rollprobe/report/internal/cause"
 	"github.com/rollprobe/rollprobe/report/internal/path"
-	"github.com/rollprobe/rollprobe/report/internal/stats"
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
 )
 
@@ -34,7 +33,7 @@ func newReport(run *timeline.Run, drops []cause.Drop, findings []cause.Finding, 
 		Requests: Requests{Sent: total.Sent, OK: total.Sent - total.Dropped, Dropped: total.Dropped},
 		Errors:   total.Errors, Latency: total.Latency,
 		LongestOutage: seconds(longestOutage(run)), Resolution: resolutionOf(run),
-		Notes: slices.Clone(run.Notes), Connections: connectionsOf(run.Turnover), chart: &chart{run, drops},
+		Notes: slices.Clone(run.Notes), Connections: connectionsOf(run.Turnover), run: run, drops: drops,
 	}
 	for _, count := range run.Unsent {
 		r.Requests.Unsent += count
@@ -68,12 +67,10 @@ func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 
 
 func intervalOf(span timeline.Span) Interval { return Interval{seconds(span.From), seconds(span.To)} }
 
-func latencyOf(h *stats.Histogram) Latency {
-	return Latency{milliseconds(h.Quantile(0.5)), milliseconds(h.Quantile(0.9)), milliseconds(h.Quantile(0.99)), milliseconds(h.Max)}
-}
-
 func groupOf(name string, tally *timeline.Tally) Group {
-	group := Group{Name: name, Sent: tally.Sent, Dropped: tally.Dropped, Errors: map[string]int{}, Latency: latencyOf(&tally.Latency)}
+	quantile := func(q float64) float64 { return milliseconds(tally.Latency.Quantile(q)) }
+	group := Group{Name: name, Sent: tally.Sent, Dropped: tally.Dropped, Errors: map[string]int{}}
+	group.Latency = Latency{quantile(0.5), quantile(0.9), quantile(0.99), milliseconds(tally.Latency.Max)}
 	maps.Copy(group.Errors, tally.Errors)
 	return group
 }
@@ -93,10 +90,8 @@ func (r *Report) addGroups(run *timeline.Run) {
 	for i, phase := range run.Phases {
 		r.Phases = append(r.Phases, Phase{groupOf(phase.Name, &run.ByPhase[i]), intervalOf(phase.Span)})
 	}
-	r.Lanes = []Group{}
-	for _, lane := range slices.Sorted(maps.Keys(run.ByLane)) {
-		r.Lanes = append(r.Lanes, groupOf(lane.String(), run.ByLane[lane]))
-	}
+	lanes := slices.Sorted(maps.Keys(run.ByLane))
+	r.Lanes = mapEach(lanes, func(lane recording.Lane) Group { return groupOf(lane.String(), run.ByLane[lane]) })
 	for _, node := range slices.Sorted(maps.Keys(run.ByNode)) {
 		if node != "" {
 			r.Nodes = append(r.Nodes, groupOf(node, run.ByNode[node]))
@@ -118,12 +113,16 @@ func (r *Report) addFindings(findings []cause.Finding, fixes []advice.Fix) {
 	}
 }
 
-func namesOf(pods []*timeline.Pod) []string {
-	names := make([]string, len(pods))
-	for i, pod := range pods {
-		names[i] = pod.Name
+func mapEach[T, U any](items []T, convert func(T) U) []U {
+	converted := make([]U, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
 	}
-	return names
+	return converted
+}
+
+func namesOf(pods []*timeline.Pod) []string {
+	return mapEach(pods, func(pod *timeline.Pod) string { return pod.Name })
 }
 
 func longestOutage(run *timeline.Run) (longest time.Duration) {
@@ -148,25 +147,13 @@ func resolutionOf(run *timeline.Run) Resolution {
 	return resolution
 }
 
-// chart is the data that the timelines and histograms need beyond the report's own fields.
-type chart struct {
-	run   *timeline.Run
-	drops []cause.Drop
-}
-
-// axis is the span in which load ran.
-func (c *chart) axis() timeline.Span {
-	from := c.run.Phases[0].From
-	return timeline.Span{From: from, To: max(from+time.Millisecond, c.run.Phases[len(c.run.Phases)-1].To)}
-}
-
 // EachLatency gives the latencies of the good requests by phase, each within 1%.
 // A report that was read back from JSON has none.
 func (r *Report) EachLatency(yield func(phase string, latency time.Duration, count int)) {
-	if r.chart == nil {
+	if r.run == nil {
 		return
 	}
-	for i, phase := range r.chart.run.Phases {
-		r.chart.run.ByPhase[i].Latency.Each(func(latency time.Duration, count int) { yield(phase.Name, latency, count) })
+	for i, phase := range r.run.Phases {
+		r.run.ByPhase[i].Latency.Each(func(latency time.Duration, count int) { yield(phase.Name, latency, count) })
 	}
 }

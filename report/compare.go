@@ -126,7 +126,7 @@ func change[T int | float64](a, b T, format func(T) string) string {
 }
 
 // WriteJSON writes the comparison as one JSON object.
-func (c *Comparison) WriteJSON(w io.Writer) error { return writeJSON(w, c) }
+func (c *Comparison) WriteJSON(w io.Writer) error { return words.WriteJSON(w, c) }
 
 // WriteText writes the comparison for a terminal of 100 columns.
 func (c *Comparison) WriteText(w io.Writer, color bool) error {

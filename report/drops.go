@@ -33,7 +33,7 @@ func (r *Report) addDrops(run *timeline.Run, drops []cause.Drop) {
 		r.Drops = append(r.Drops, Drop{
 			Seq: d.Seq, Time: run.Started.Add(d.Due), Error: d.Error, Detail: d.Detail,
 			Phase: run.Phases[run.PhaseAt(d.Due)].Name, Lane: d.Lane.String(), Node: run.Senders[d.Source].Node,
-			Attribution: attribute(d, timeline.Span{From: d.Failed, To: d.Failed}), Alternatives: d.Alternatives,
+			Attribution: attribute(d, timeline.At(d.Failed)), Alternatives: d.Alternatives,
 		})
 	}
 	r.addBursts(drops)

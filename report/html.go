@@ -20,16 +20,17 @@ const (
 	htmlBytes     = 4_800_000
 	htmlScenarios = 1000
 	htmlRuns      = 5000
+	// htmlRunBytes is about how many bytes a run takes without its timeline and tables.
+	htmlRunBytes = 1500
+	// htmlRows is the most rows that a list or table of the page has.
+	htmlRows = 50
 )
-
-// htmlRunBytes is about how many bytes a run takes without its timeline and tables.
-const htmlRunBytes = 1500
 
 // WriteHTML writes one page that loads nothing from the network. To stay under 5 MB, it first reduces the
 // detail of the least important runs, then leaves out their timelines, and then the runs themselves.
 func (s *Suite) WriteHTML(w io.Writer) error {
 	page := &webpage.Page{Title: "rollprobe: " + s.Verdict.label()}
-	cases := slices.SortedStableFunc(slices.Values(s.Cases), func(a, b Case) int { return compareVerdicts(a.Verdict, b.Verdict) })
+	cases := slices.SortedStableFunc(slices.Values(s.Cases), compareCases)
 	if s.Lone == nil {
 		page.Verdict = new(s.Verdict.html(s.summary()))
 	} else if len(cases) > 0 {
@@ -122,14 +123,14 @@ func (r htmlRun) render(share, most int) (template.HTML, error) {
 	if r.judged != "" {
 		run.Details = append(run.Details, r.judged)
 	}
-	if r.chart == nil {
+	if r.run == nil {
 		run.Absent = "There is no timeline, as these results were read from JSON. A recording has one."
 		return run.Render()
 	}
 	const bytesPerPoint = 10
 	detail := min(webpage.Finest, max(webpage.Coarsest, webpage.Detail(share/bytesPerPoint)))
 	for ; most > 2*htmlRunBytes; detail = max(webpage.Coarsest, detail/3) {
-		run.Timeline = webpage.NewTimeline(r.chart.run, r.chart.axis(), r.chart.drops, len(r.explained()) > 0, detail)
+		run.Timeline = webpage.NewTimeline(r.run, r.drops, len(r.explained()) > 0, detail)
 		markup, err := run.Render()
 		if err != nil || len(markup) <= share || detail == webpage.Coarsest && len(markup) <= most {
 			return markup, err
@@ -142,9 +143,6 @@ func (r htmlRun) render(share, most int) (template.HTML, error) {
 	run.Absent = "This page had no room for the timeline. 'rollprobe report FILE --html' draws it from the run's recording."
 	return run.Render()
 }
-
-// htmlRows is the most rows that a list or table of the page has.
-const htmlRows = 50
 
 // htmlContent is all that the page says of a run, apart from its timeline.
 func (r *Report) htmlContent() *webpage.Run {
@@ -183,8 +181,8 @@ func htmlTable(title, align string, rows [][]string) webpage.Table {
 
 func (r *Report) htmlRevisions() *webpage.Table {
 	rows := [][]string{revisionColumns}
-	if r.chart != nil && len(r.chart.run.Revisions) > 0 {
-		before := r.chart.run.Revisions[0]
+	if r.run != nil && len(r.run.Revisions) > 0 {
+		before := r.run.Revisions[0]
 		rows = append(rows, []string{cmp.Or(before.Name, "-"), "-", "there before", strings.Join(before.Images, ", ")})
 	}
 	rows = append(rows, r.revisionRows()...)
@@ -199,7 +197,7 @@ func (r *Report) htmlTables() []webpage.Table {
 	if examples := r.errorExamples(); len(examples) > 0 {
 		tables = append(tables, htmlTable("What the errors said", "ll", append([][]string{{"Error", "Example"}}, examples...)))
 	}
-	if rows, omitted := r.oldPodRows(shownPods); len(rows) > 1 {
+	if rows, omitted := r.oldPodRows(); len(rows) > 1 {
 		title := "Old pods, timed from their deletion"
 		if omitted > 0 {
 			title += fmt.Sprintf(" (%s more had no more drops than these)", words.Number(omitted))

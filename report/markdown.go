@@ -34,10 +34,7 @@ func escape(text string) string {
 
 // block adds a paragraph. format is Markdown, and each of texts is escaped.
 func (m *markdown) block(format string, texts ...string) {
-	escaped := make([]any, len(texts))
-	for i, text := range texts {
-		escaped[i] = escape(text)
-	}
+	escaped := mapEach(texts, func(text string) any { return escape(text) })
 	fmt.Fprintf(m, format+"\n\n", escaped...)
 }
 
@@ -77,8 +74,7 @@ func (s *Suite) WriteMarkdown(w io.Writer) error {
 	const mostDetailed = 20
 	m := &markdown{}
 	m.block("## rollprobe: %s", s.Verdict.label())
-	alone := s.Lone != nil
-	if !alone {
+	if s.Lone == nil {
 		rows := [][]string{{"Scenario", "Verdict", "Drops", "Summary"}}
 		for _, c := range s.Cases {
 			rows = append(rows, []string{c.Name, c.Verdict.label(), c.dropsPerRun(), c.Summary})
@@ -88,7 +84,7 @@ func (s *Suite) WriteMarkdown(w io.Writer) error {
 	}
 	detailed := 0
 	for _, c := range s.Cases {
-		if worst := c.worstRun(); worst != nil && (alone || c.Verdict != Pass) && detailed < mostDetailed {
+		if worst := c.worstRun(); worst != nil && (s.Lone != nil || c.Verdict != Pass) && detailed < mostDetailed {
 			detailed++
 			m.block("### %s", c.Name)
 			worst.writeMarkdown(m)
@@ -113,12 +109,8 @@ func (r *Report) writeMarkdown(m *markdown) {
 	}
 	m.table("lrrrrrrl", r.groupRows())
 	if len(r.explained()) > 0 {
-		var bursts []string
-		for _, burst := range r.largestBursts() {
-			bursts = append(bursts, burst.text())
-		}
 		m.block("Largest bursts:")
-		m.list(bursts)
+		m.list(mapEach(r.largestBursts(), Burst.text))
 	}
 	if remarks := r.remarks(); len(remarks) > 0 {
 		m.block("Notes:")

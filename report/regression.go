@@ -29,17 +29,13 @@ type Regression struct {
 	TooFewRuns bool `json:"tooFewRuns"`
 }
 
-// lostSeconds divides each run's drops by its rate. Unlike a share of requests, that does not depend on the run's length.
-func lostSeconds(runs []*Report) []float64 {
-	lost := make([]float64, len(runs))
-	for i, run := range runs {
-		lost[i] = math.Round(1e6*float64(run.Requests.Dropped)/max(run.Load.Rate, 1e-3)) / 1e6
-	}
-	return lost
+// lostSeconds divides a run's drops by its rate. Unlike a share of requests, that does not depend on the run's length.
+func lostSeconds(run *Report) float64 {
+	return math.Round(1e6*float64(run.Requests.Dropped)/max(run.Load.Rate, 1e-3)) / 1e6
 }
 
 func regressionOf(before, after []*Report) *Regression {
-	r := &Regression{Verdict: Pass, Before: lostSeconds(before), After: lostSeconds(after)}
+	r := &Regression{Verdict: Pass, Before: mapEach(before, lostSeconds), After: mapEach(after, lostSeconds)}
 	r.P = stats.RankTest(r.Before, r.After)
 	r.TooFewRuns = stats.SmallestP(len(before), len(after)) > significance
 	was, is := stats.Mean(r.Before), stats.Mean(r.After)

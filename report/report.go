@@ -2,7 +2,12 @@
 // Everything here is a pure function of the recording: there is no cluster, network or clock.
 package report
 
-import "time"
+import (
+	"time"
+
+	"github.com/rollprobe/rollprobe/report/internal/cause"
+	"github.com/rollprobe/rollprobe/report/internal/timeline"
+)
 
 // Verdict is the outcome of a run.
 type Verdict string
@@ -81,8 +86,9 @@ type Report struct {
 	Drops         []Drop  `json:"drops"`
 	DropsOmitted  int     `json:"dropsOmitted,omitempty"`
 
-	// chart is nil in a report that was read back from JSON.
-	chart *chart
+	// run and drops are what timelines and histograms are drawn from. A report that was read back from JSON has neither.
+	run   *timeline.Run
+	drops []cause.Drop
 }
 
 // Workload names what was rolled.

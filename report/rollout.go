@@ -128,13 +128,10 @@ func settingsOf(run *timeline.Run) map[string]string {
 }
 
 func perContainer(spec recording.PodSpec, describe func(recording.ContainerSpec) string) string {
-	var parts []string
-	for _, container := range spec.Containers {
-		if len(spec.Containers) == 1 {
-			return describe(container)
-		}
-		parts = append(parts, container.Name+": "+describe(container))
+	if len(spec.Containers) == 1 {
+		return describe(spec.Containers[0])
 	}
+	parts := mapEach(spec.Containers, func(c recording.ContainerSpec) string { return c.Name + ": " + describe(c) })
 	return strings.Join(parts, ", ")
 }
 

@@ -50,18 +50,15 @@ func compareVerdicts(a, b Verdict) int {
 	return cmp.Compare(slices.Index(worstFirst, a), slices.Index(worstFirst, b))
 }
 
+func compareCases(a, b Case) int { return compareVerdicts(a.Verdict, b.Verdict) }
+
 func worse(a, b Verdict) bool { return compareVerdicts(a, b) < 0 }
 
 // NewSuite gives cases the worst of their verdicts.
 func NewSuite(cases ...Case) *Suite {
-	suite := &Suite{Version: 1, Verdict: Pass, Cases: cases}
-	if len(cases) == 0 {
-		suite.Verdict = Inconclusive
-	}
-	for _, c := range cases {
-		if worse(c.Verdict, suite.Verdict) {
-			suite.Verdict = c.Verdict
-		}
+	suite := &Suite{Version: 1, Verdict: Inconclusive, Cases: cases}
+	if len(cases) > 0 {
+		suite.Verdict = slices.MinFunc(cases, compareCases).Verdict
 	}
 	return suite
 }
@@ -148,16 +145,12 @@ func (r *Report) mainCause() string {
 
 // worstRun returns the run that best shows what is wrong, or nil if there are no runs.
 func (c *Case) worstRun() *Report {
-	if c.unexpected != nil {
+	if c.unexpected != nil || len(c.Runs) == 0 {
 		return c.unexpected
 	}
-	var worst *Report
-	for _, run := range c.Runs {
-		if worst == nil || worse(run.Verdict, worst.Verdict) || run.Verdict == worst.Verdict && run.Requests.Dropped > worst.Requests.Dropped {
-			worst = run
-		}
-	}
-	return worst
+	return slices.MinFunc(c.Runs, func(a, b *Report) int {
+		return cmp.Or(compareVerdicts(a.Verdict, b.Verdict), cmp.Compare(b.Requests.Dropped, a.Requests.Dropped))
+	})
 }
 
 func (s *Suite) summary() string {
@@ -171,10 +164,7 @@ func (s *Suite) summary() string {
 }
 
 func (c *Case) dropsPerRun() string {
-	var drops []string
-	for _, run := range c.Runs {
-		drops = append(drops, words.Number(run.Requests.Dropped))
-	}
+	drops := mapEach(c.Runs, func(run *Report) string { return words.Number(run.Requests.Dropped) })
 	return cmp.Or(words.List(drops, 5), "-")
 }
 
@@ -183,7 +173,7 @@ func (s *Suite) WriteJSON(w io.Writer) error {
 	if s.Lone != nil {
 		return s.Lone.WriteJSON(w)
 	}
-	return writeJSON(w, s)
+	return words.WriteJSON(w, s)
 }
 
 // WriteText writes the verdicts, and then the worst run of each case that did not pass.

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"reflect"
@@ -15,6 +16,9 @@ import (
 	"github.com/rollprobe/rollprobe/report/internal/stats"
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
+
+// WriteJSON writes the report as one JSON object.
+func (r *Report) WriteJSON(w io.Writer) error { return words.WriteJSON(w, r) }
 
 // WriteText writes the report for a terminal of 100 columns.
 func (r *Report) WriteText(w io.Writer, color bool) error {
@@ -43,13 +47,7 @@ func (r *Report) writePage(p *page.Page) {
 func (v Verdict) label() string { return strings.ToUpper(strings.ReplaceAll(string(v), "-", " ")) }
 
 func (v Verdict) style() page.Style {
-	switch v {
-	case Pass:
-		return page.Green
-	case Inconclusive:
-		return page.Yellow
-	}
-	return page.Red
+	return cmp.Or(map[Verdict]page.Style{Pass: page.Green, Inconclusive: page.Yellow}[v], page.Red)
 }
 
 func (r *Report) writeVerdict(p *page.Page) {

@@ -23,11 +23,8 @@ const (
 func shortError(failure string) string { return strings.TrimPrefix(failure, "http-") }
 
 func describeErrors(errors map[string]int) string {
-	var parts []string
-	for _, failure := range stats.ByCount(errors) {
-		parts = append(parts, words.Number(errors[failure])+" × "+shortError(failure))
-	}
-	return words.List(parts, 6)
+	describe := func(failure string) string { return words.Number(errors[failure]) + " × " + shortError(failure) }
+	return words.List(mapEach(stats.ByCount(errors), describe), 6)
 }
 
 func (g Group) row(name, length string) []string {
@@ -112,18 +109,13 @@ func (b Burst) text() string {
 	if b.Event == "" && b.Pod != "" {
 		when += " in " + b.Pod
 	}
-	return fmt.Sprintf("%s × %s %s (%s)", words.Number(b.Dropped), shortError(b.Error), cmp.Or(b.Event, when), b.basis())
-}
-
-// basis says how sure the burst's pod is, or gives its cause if it has no pod.
-func (b Burst) basis() string {
-	switch {
-	case b.Confidence == cause.None:
-		return b.Cause
-	case len(b.Candidates) > 1:
-		return "or " + words.List(b.Candidates[1:], 1)
+	basis := b.Confidence
+	if b.Confidence == cause.None {
+		basis = b.Cause
+	} else if len(b.Candidates) > 1 {
+		basis = "or " + words.List(b.Candidates[1:], 1)
 	}
-	return b.Confidence
+	return fmt.Sprintf("%s × %s %s (%s)", words.Number(b.Dropped), shortError(b.Error), cmp.Or(b.Event, when), basis)
 }
 
 func (r *Report) largestBursts() []Burst {
@@ -180,11 +172,11 @@ func (r *Report) writeRevisions(p *page.Page) {
 }
 
 // oldPodRows has a row for each stopped pod, with times that count from its deletion.
-func (r *Report) oldPodRows(limit int) (rows [][]string, omitted int) {
+func (r *Report) oldPodRows() (rows [][]string, omitted int) {
 	stopped := slices.DeleteFunc(slices.Clone(r.Pods), func(pod Pod) bool { return pod.Deleted == nil })
 	slices.SortStableFunc(stopped, func(a, b Pod) int { return cmp.Compare(*a.Deleted, *b.Deleted) })
 	rows = [][]string{{"Old pod", "Deleted", "Unrouted", "Signalled", "Closed", "Exited", "Code", "Drops"}}
-	for _, pod := range largest(stopped, limit, func(pod Pod) int { return pod.Dropped + pod.Suspected }) {
+	for _, pod := range largest(stopped, shownPods, func(pod Pod) int { return pod.Dropped + pod.Suspected }) {
 		after := func(t *float64) string {
 			switch {
 			case t == nil:
@@ -208,7 +200,7 @@ func (r *Report) oldPodRows(limit int) (rows [][]string, omitted int) {
 }
 
 func (r *Report) writeOldPods(p *page.Page) {
-	rows, omitted := r.oldPodRows(shownPods)
+	rows, omitted := r.oldPodRows()
 	if len(rows) == 1 {
 		return
 	}

@@ -21,19 +21,18 @@ var phaseGlyphs = map[string]rune{
 	timeline.Starting: '.', timeline.JustReady: '=', timeline.Serving: '=', timeline.PreStop: '~', timeline.Shutdown: '-', timeline.Exited: ' ',
 }
 
-// textTimeline draws rows of characters along one time axis.
 type textTimeline struct {
-	*chart
-	page *page.Page
-	step time.Duration
+	*Report
+	page       *page.Page
+	from, step time.Duration
 }
 
 func (r *Report) writeTimeline(p *page.Page) {
-	if r.chart == nil || len(r.Phases) < 2 {
+	if r.run == nil || len(r.Phases) < 2 {
 		return
 	}
-	axis := r.chart.axis()
-	t := textTimeline{r.chart, p, (axis.To-axis.From)/timelineColumns + 1}
+	axis := r.run.LoadSpan()
+	t := textTimeline{r, p, axis.From, (axis.To-axis.From)/timelineColumns + 1}
 	p.Blank()
 	t.row(page.Bold, "Timeline", t.phases())
 	t.row(page.Normal, "ready endpoints", t.each(t.ready))
@@ -53,13 +52,13 @@ func (t textTimeline) row(style page.Style, label string, cells []rune) {
 }
 
 func (t textTimeline) column(at time.Duration) int {
-	return int(min(max(0, (at-t.axis().From)/t.step), timelineColumns-1))
+	return int(min(max(0, (at-t.from)/t.step), timelineColumns-1))
 }
 
 func (t textTimeline) each(glyph func(timeline.Span) rune) []rune {
 	cells := make([]rune, timelineColumns)
 	for i := range cells {
-		from := t.axis().From + time.Duration(i)*t.step
+		from := t.from + time.Duration(i)*t.step
 		cells[i] = glyph(timeline.Span{From: from, To: from + t.step})
 	}
 	return cells
@@ -75,7 +74,7 @@ func (t textTimeline) phases() []rune {
 
 // ready shows the count of ready endpoints as a digit or, if the count ever exceeds 9, as a bar.
 func (t textTimeline) ready(during timeline.Span) rune {
-	if _, blind := timeline.Find(t.run.Blind, during); blind {
+	if during.MeetsAny(t.run.Blind) {
 		return '?'
 	}
 	most := 0
@@ -99,11 +98,7 @@ func (t textTimeline) dropBars() []rune {
 	for i := range t.drops {
 		counts[t.column(t.drops[i].Failed)]++
 	}
-	cells := make([]rune, timelineColumns)
-	for i, count := range counts {
-		cells[i] = bar(count, slices.Max(counts))
-	}
-	return cells
+	return mapEach(counts, func(count int) rune { return bar(count, slices.Max(counts)) })
 }
 
 // podLanes draws the pods with the most drops, and returns how many.

@@ -69,7 +69,6 @@ func (t *Tuning) confirmations() []Trial {
 	return t.Trials[first:]
 }
 
-// remarks are labelled sentences on the result.
 func (t *Tuning) remarks() (remarks [][2]string) {
 	add := func(label, format string, args ...any) {
 		remarks = append(remarks, [2]string{label, fmt.Sprintf(format, args...)})
@@ -120,14 +119,13 @@ func (t *Tuning) patchFile() (title, text string) {
 	if version != builtIn {
 		title = "The change, to merge into the manifest or give to 'rollprobe run --patch'"
 	}
-	file := patchYAML(map[string]any{
+	return title, patchYAML(map[string]any{
 		"apiVersion": version, "kind": t.Workload.Kind, "metadata": map[string]any{"name": t.Workload.Name}, "spec": t.Patch["spec"],
 	})
-	return title, file
 }
 
 // WriteJSON writes the tuning as one JSON object.
-func (t *Tuning) WriteJSON(w io.Writer) error { return writeJSON(w, t) }
+func (t *Tuning) WriteJSON(w io.Writer) error { return words.WriteJSON(w, t) }
 
 // WriteText writes the tuning for a terminal of 100 columns. Lines of the patch are never shortened.
 func (t *Tuning) WriteText(w io.Writer, color bool) error {

@@ -61,16 +61,12 @@ func (a advisor) probeLikeLoad(port int) object {
 	return nil
 }
 
-func (a advisor) noEndpoints(*cause.Finding) Fix {
-	return a.keepCapacity("so that an old pod stops only once a new one is ready")
-}
-
-func (a advisor) overload(*cause.Finding) Fix {
-	return a.keepCapacity("so that the rollout never has fewer pods than the load needs")
-}
-
 // keepCapacity advises a rollout that keeps every replica available.
-func (a advisor) keepCapacity(purpose string) Fix {
+func (a advisor) keepCapacity(f *cause.Finding) Fix {
+	purpose := "so that an old pod stops only once a new one is ready"
+	if f.Cause == "overload" {
+		purpose = "so that the rollout never has fewer pods than the load needs"
+	}
 	status, kind := a.After, a.Workload.DescribeKind()
 	limits := object{"maxUnavailable": 0}
 	if surge := strings.TrimSuffix(status.MaxSurge, "%"); surge == "" || surge == "0" {

@@ -37,7 +37,7 @@ type cause struct {
 	event func(*timeline.Pod, *path.Drop) (time.Duration, string)
 	// afterSignal is set when it can only happen once the pod has had its stop signal.
 	afterSignal bool
-	// explain fills in a finding's Evidence and Details.
+	// explain fills in a finding's Evidence, and the facts that its fix needs.
 	explain func(*analysis, *Finding)
 }
 
@@ -55,7 +55,6 @@ const (
 	certain
 )
 
-// analysis is the state of one call of Diagnose.
 type analysis struct {
 	*path.Path
 	candidates map[*timeline.Pod]*candidate

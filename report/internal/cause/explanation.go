@@ -19,7 +19,6 @@ const (
 // mostCandidates is the most pods that an explanation lists.
 const mostCandidates = 6
 
-// Drop is a dropped request and its explanation.
 type Drop struct {
 	*path.Drop
 	*Explanation

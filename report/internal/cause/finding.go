@@ -13,7 +13,6 @@ import (
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
-// Finding is one cause, with its drops.
 type Finding struct {
 	Cause string
 	Drops Drops
@@ -22,11 +21,8 @@ type Finding struct {
 	// Alternatives counts, by cause, the drops that another cause fits as well.
 	Alternatives map[string]int
 	Evidence     string
-	Details
-}
 
-// Details are the facts behind the evidence on which a fix depends. A cause sets only those that apply to it.
-type Details struct {
+	// The rest are the facts behind the evidence on which a fix depends. A cause sets only those that apply to it.
 	Variant Variant
 	// Pod is the pod that stands for all of them, and Container the container at fault in it.
 	Pod       *timeline.Pod
@@ -55,7 +51,6 @@ func newFinding(cause string, drops Drops) Finding {
 	return f
 }
 
-// addf adds a sentence to the evidence.
 func (f *Finding) addf(format string, args ...any) {
 	f.Evidence = strings.TrimPrefix(f.Evidence+" "+fmt.Sprintf(format, args...), " ")
 }
@@ -113,7 +108,6 @@ func (drops Drops) longest() time.Duration {
 	return drops.greatest(func(d *Drop) time.Duration { return d.Failed - d.Start })
 }
 
-// errors names the commonest errors.
 func (drops Drops) errors() string {
 	counts := map[string]int{}
 	for _, d := range drops {

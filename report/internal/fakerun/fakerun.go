@@ -75,7 +75,6 @@ func (r Run) Record(t testing.TB) *recording.Recording {
 	return Read(t, &file)
 }
 
-// Read opens a recording that is in memory.
 func Read(t testing.TB, file *bytes.Buffer) *recording.Recording {
 	t.Helper()
 	rec, err := recording.Read(bytes.NewReader(file.Bytes()), int64(file.Len()))

@@ -116,10 +116,6 @@ func (l Large) writeRollout(w *recording.Writer) {
 
 func (l Large) writeRequests(w *recording.Writer) {
 	random := rand.New(rand.NewPCG(1, 2))
-	addresses := make([]string, 2*l.Pods)
-	for i := range addresses {
-		addresses[i] = address(i)
-	}
 	var waiting []recording.Request
 	for seq := range l.Requests {
 		due := largeLength / time.Duration(l.Requests) * time.Duration(seq)
@@ -133,7 +129,7 @@ func (l Large) writeRequests(w *recording.Writer) {
 		}
 		pod := l.route(&r, random)
 		if l.Known {
-			r.Peer = addresses[pod]
+			r.Peer = address(pod)
 		}
 		late := r.Error == recording.Timeout
 		if l.Proxied && late {

@@ -73,23 +73,23 @@ func (p *Page) Paragraph(style Style, label, text string) {
 }
 
 func wrap(text string, width int) []string {
-	lines := []string{""}
+	var lines []string
+	var line string
 	for word := range strings.FieldsSeq(text) {
-		last := &lines[len(lines)-1]
 		switch {
-		case *last == "":
-			*last = word
-		case displaywidth.String(*last+" "+word) <= width:
-			*last += " " + word
+		case line == "":
+			line = word
+		case displaywidth.String(line+" "+word) <= width:
+			line += " " + word
 		default:
-			lines = append(lines, word)
+			lines, line = append(lines, line), word
 		}
-		for long := lines[len(lines)-1]; displaywidth.String(long) > width; long = lines[len(lines)-1] {
-			head := displaywidth.TruncateString(long, width, "")
-			lines = append(lines[:len(lines)-1], head, long[len(head):])
+		for displaywidth.String(line) > width {
+			head := displaywidth.TruncateString(line, width, "")
+			lines, line = append(lines, head), line[len(head):]
 		}
 	}
-	return lines
+	return append(lines, line)
 }
 
 // Fit shortens text to a width by cutting its end. Control characters are escaped first, as that widens them.
@@ -125,8 +125,14 @@ func (p *Page) Table(align string, rows [][]string) {
 		})),
 		tablewriter.WithPadding(tw.Padding{Right: "  ", Overwrite: true}), tablewriter.WithAlignment(alignment),
 		tablewriter.WithRowAutoWrap(tw.WrapNone), tablewriter.WithTrimSpace(tw.Off), tablewriter.WithEastAsian(tw.Off))
-	for _, row := range wrapLastColumn(rows) {
-		_ = table.Append(row) // it cannot fail with strings and a buffer
+	last, room := len(rows[0])-1, roomForLastColumn(rows)
+	for _, row := range rows {
+		var cells []string
+		for _, cell := range row {
+			cells = append(cells, words.Plain(cell))
+		}
+		cells[last] = strings.Join(wrap(cells[last], room), "\n")
+		_ = table.Append(cells) // it cannot fail with strings and a buffer
 	}
 	_ = table.Render()
 	p.Blank()
@@ -137,25 +143,15 @@ func (p *Page) Table(align string, rows [][]string) {
 	}
 }
 
-func wrapLastColumn(rows [][]string) [][]string {
+func roomForLastColumn(rows [][]string) int {
 	const narrowest = 12
-	last, room := len(rows[0])-1, Width
-	for column := range last {
+	room := Width
+	for column := range len(rows[0]) - 1 {
 		widest := 0
 		for _, row := range rows {
 			widest = max(widest, displaywidth.String(words.Plain(row[column])))
 		}
 		room -= widest + 2
 	}
-	var wrapped [][]string
-	for _, row := range rows {
-		for i, line := range wrap(words.Plain(row[last]), max(narrowest, room)) {
-			cells := make([]string, last, last+1)
-			for column := 0; i == 0 && column < last; column++ {
-				cells[column] = words.Plain(row[column])
-			}
-			wrapped = append(wrapped, append(cells, line))
-		}
-	}
-	return wrapped
+	return max(narrowest, room)
 }

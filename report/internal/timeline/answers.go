@@ -102,12 +102,9 @@ func (r *Run) countAnswer(request *recording.Request, pod *Pod) {
 	if found && span.From <= request.Start && request.End <= span.To && (pod == nil || pod.Exited.To < request.Start) {
 		r.WithNoPod++
 	}
-	if r.Forms != nil && r.Workload != nil && r.Load.Route != recording.Direct {
-		r.countForm(request)
+	if r.Forms == nil || r.Workload == nil || r.Load.Route == recording.Direct {
+		return
 	}
-}
-
-func (r *Run) countForm(request *recording.Request) {
 	form := Form{
 		Target: request.Target, Status: request.Status, Size: int(math.Log1p(float64(request.BytesIn)) / math.Log(1.05)),
 		Named: request.Pod != "", OtherHeaders: request.Detail == recording.OtherHeaders,

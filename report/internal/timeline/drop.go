@@ -16,7 +16,6 @@ type Drop struct {
 	*Outcome
 }
 
-// Span is from the sending of the request to its end.
 func (d *Drop) Span() Span { return Span{d.Start, d.End} }
 
 func (d *Drop) Took() time.Duration { return d.End - d.Start }

@@ -13,6 +13,8 @@ type rank struct {
 	due   time.Duration
 	seq   uint64
 	index int
+	// request is set only in the buffer.
+	request *recording.Request
 }
 
 func (p rank) compare(other rank) int {
@@ -42,18 +44,13 @@ type sorter struct {
 	yield        func(*recording.Request)
 	// done is the last rank that was yielded. Ranks from cutoff on are left for the next pass.
 	done, cutoff rank
-	buffer       []ranked
-}
-
-type ranked struct {
-	rank
-	request *recording.Request
+	buffer       []rank
 }
 
 func (s *sorter) eachRemaining(visit func(rank, recording.Request)) error {
 	index := 0
 	return s.rec.EachRequest(func(r recording.Request) {
-		if at := (rank{r.Due, r.Seq, index}); !r.Unsent && at.compare(s.done) > 0 {
+		if at := (rank{due: r.Due, seq: r.Seq, index: index}); !r.Unsent && at.compare(s.done) > 0 {
 			visit(at, r)
 		}
 		index++
@@ -89,10 +86,10 @@ func (s *sorter) pass() error {
 		if at.compare(s.cutoff) >= 0 {
 			return
 		}
-		if s.buffer = append(s.buffer, ranked{at, new(r)}); len(s.buffer) > s.limit {
-			sortByRank(s.buffer)
+		if s.buffer = append(s.buffer, rank{at.due, at.seq, at.index, new(r)}); len(s.buffer) > s.limit {
+			slices.SortFunc(s.buffer, rank.compare)
 			keep := s.limit - s.limit/4
-			s.cutoff = s.buffer[keep].rank
+			s.cutoff = s.buffer[keep]
 			s.buffer = slices.Delete(s.buffer, keep, len(s.buffer))
 		}
 	})
@@ -111,14 +108,10 @@ func (s *sorter) flush(before time.Duration) {
 			ready++
 		}
 	}
-	sortByRank(s.buffer[:ready])
+	slices.SortFunc(s.buffer[:ready], rank.compare)
 	for _, p := range s.buffer[:ready] {
-		s.done = p.rank
+		s.done = p
 		s.yield(p.request)
 	}
 	s.buffer = slices.Delete(s.buffer, 0, ready)
-}
-
-func sortByRank(buffer []ranked) {
-	slices.SortFunc(buffer, func(a, b ranked) int { return a.compare(b.rank) })
 }

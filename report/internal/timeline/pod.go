@@ -66,12 +66,8 @@ type Pod struct {
 	Answers  []Check
 	liveness []time.Duration
 	last     recording.Pod
-	wasReady bool
 	// firstReady is the earliest that it may have become ready, or Never.
 	firstReady time.Duration
-	addresses  []string
-	// routedAtStart is set when its endpoint was ready before the recording began.
-	routedAtStart bool
 }
 
 // Crash is a container that ended while its pod was not being deleted.
@@ -86,7 +82,7 @@ type Crash struct {
 func (r *Run) readPods(facts []recording.Fact) {
 	for _, fact := range facts {
 		if fact.Pod != nil {
-			r.podFor(fact).update(r, fact.At, *fact.Pod)
+			r.podFor(fact).update(*fact.Pod, r.seenAt(fact.At))
 		}
 	}
 	for _, fact := range facts {
@@ -115,19 +111,18 @@ func (r *Run) podFor(fact recording.Fact) *Pod {
 		r.byName[pod.Name] = append(r.byName[pod.Name], pod)
 	}
 	for _, address := range fact.Pod.IPs {
-		if !slices.Contains(pod.addresses, address) {
-			pod.addresses, r.byPeer[address] = append(pod.addresses, address), append(r.byPeer[address], pod)
+		if !slices.Contains(r.byPeer[address], pod) {
+			r.byPeer[address] = append(r.byPeer[address], pod)
 		}
 	}
 	return pod
 }
 
-func (p *Pod) update(r *Run, at time.Duration, now recording.Pod) {
+func (p *Pod) update(now recording.Pod, seen Span) {
 	if now.Spec != nil {
 		p.Spec = *now.Spec
 	}
-	p.Revision, p.Node, p.wasReady = cmp.Or(now.Revision, p.Revision), cmp.Or(now.Node, p.Node), p.wasReady || now.Ready
-	seen := r.seenAt(at)
+	p.Revision, p.Node = cmp.Or(now.Revision, p.Revision), cmp.Or(now.Node, p.Node)
 	if now.Ready {
 		p.firstReady = min(p.firstReady, seen.From)
 	}
@@ -137,19 +132,19 @@ func (p *Pod) update(r *Run, at time.Duration, now recording.Pod) {
 	running := false
 	for _, container := range now.Containers {
 		running = running || container.Running
+		switch exit := container.Exit; {
+		case !p.Deleted.Happened():
+			p.noticeCrash(container, Span{seen.From - ExitDelay, seen.To})
 		// With this reason the exit code is only the kubelet's guess.
-		if exit := container.Exit; p.Deleted.Happened() && exit != nil && exit.Reason != "ContainerStatusUnknown" {
+		case exit != nil && exit.Reason != "ContainerStatusUnknown":
 			p.Exits[container.Name] = *exit
-		}
-		if !p.Deleted.Happened() {
-			p.noticeCrash(container, Span{seen.From - ExitDelay, at})
 		}
 	}
 	if p.Deleted.Happened() && !p.Exited.Happened() && (now.Gone || !running && len(now.Containers) > 0) {
-		p.Exited = Span{max(p.Deleted.From, seen.From-ExitDelay), at}
+		p.Exited = Span{max(p.Deleted.From, seen.From-ExitDelay), seen.To}
 	}
 	if now.Gone {
-		p.Gone = min(p.Gone, at)
+		p.Gone = min(p.Gone, seen.To)
 	}
 	p.last = now
 }
@@ -170,13 +165,6 @@ func (p *Pod) noticeCrash(now recording.ContainerState, when Span) {
 func (p *Pod) inferMoments(r *Run) {
 	p.Old = !p.New && p.Deleted.To >= r.Trigger
 	r.EarlierStops = r.EarlierStops || p.Deleted.Happened() && p.Deleted.To < r.Trigger
-	if len(p.Routed) > 0 {
-		p.FirstRouted = r.seenAt(p.Routed[0].From)
-	}
-	// An exporter's connections may be older than its recording, so the pod counts as having always been routed to.
-	if p.routedAtStart {
-		p.FirstRouted.From = -Never
-	}
 	p.served = p.connects[p.Spec.Port]
 	p.findAccepting()
 	for i := range p.Crashes {

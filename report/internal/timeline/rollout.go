@@ -77,7 +77,13 @@ func (r *Run) readEndpoints(facts []recording.Fact) {
 		r.Ready = append(r.Ready, Step{fact.At, len(ready)})
 		if pod := r.byUID[uid]; pod != nil && now {
 			pod.Routed = append(pod.Routed, Span{fact.At, Never})
-			pod.routedAtStart = pod.routedAtStart || fact.Initial
+			if len(pod.Routed) == 1 {
+				pod.FirstRouted = r.seenAt(fact.At)
+			}
+			// An exporter's connections may be older than its recording, so the pod counts as having always been routed to.
+			if fact.Initial {
+				pod.FirstRouted.From = -Never
+			}
 		} else if pod != nil {
 			pod.Routed[len(pod.Routed)-1].To = fact.At
 		}
@@ -150,6 +156,11 @@ func (r *Run) PhaseAt(t time.Duration) int {
 	return index
 }
 
+// LoadSpan is when load ran. It is never empty.
+func (r *Run) LoadSpan() Span {
+	return Span{r.Phases[0].From, max(r.Phases[0].From+time.Millisecond, r.Phases[len(r.Phases)-1].To)}
+}
+
 // Settled is when the last old pod was gone, or Never.
 func (r *Run) Settled() time.Duration {
 	if last := r.Phases[len(r.Phases)-1]; last.Name == recording.Settle {
@@ -165,7 +176,7 @@ func (r *Run) Replaced() int {
 		if pod.Old && pod.Deleted.Happened() && pod.Exited.To < Never {
 			stopped++
 		}
-		newServed = newServed || pod.New && (len(pod.Routed) > 0 || pod.wasReady)
+		newServed = newServed || pod.New && (len(pod.Routed) > 0 || pod.firstReady < Never)
 	}
 	if !newServed {
 		return 0

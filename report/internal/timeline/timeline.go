@@ -27,7 +27,6 @@ var never = Span{Never, Never}
 
 func At(t time.Duration) Span { return Span{t, t} }
 
-// Happened reports whether s is the time of an event that did happen.
 func (s Span) Happened() bool { return s.From < Never }
 
 func (s Span) Holds(t time.Duration) bool { return s.From <= t && t <= s.To }

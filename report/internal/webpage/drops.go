@@ -10,14 +10,6 @@ import (
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
-type drops struct {
-	Kinds []dropKind `json:"kinds,omitempty"`
-	// Each mark is an index into Kinds, a count, and the times of its first and last drop.
-	Marks [][4]float64 `json:"marks,omitempty"`
-	// No mark spans a multiple of MarkStep.
-	MarkStep float64 `json:"markStep"`
-}
-
 // explanation is what drops must share to be counted together. Pod is an index into Timeline.Pods, or -1.
 type explanation struct {
 	Error      string  `json:"error"`
@@ -42,12 +34,11 @@ type mark struct {
 	timeline.Span
 }
 
-func dropsOf(all []cause.Drop, pods []*timeline.Pod, explained bool, detail Detail) drops {
+func (t *Timeline) addDrops(all []cause.Drop, pods []*timeline.Pod, explained bool, detail Detail) {
 	laneOf := map[*timeline.Pod]int{}
 	for i, pod := range pods {
 		laneOf[pod] = i
 	}
-	var d drops
 	kindOf := map[explanation]int{}
 	marks := make([]mark, len(all))
 	for i := range all {
@@ -61,31 +52,30 @@ func dropsOf(all []cause.Drop, pods []*timeline.Pod, explained bool, detail Deta
 		}
 		index, known := kindOf[key]
 		if !known {
-			index, kindOf[key] = len(d.Kinds), len(d.Kinds)
+			index, kindOf[key] = len(t.Kinds), len(t.Kinds)
 			key.Error, key.Event = words.Truncate(key.Error, 60), words.Truncate(key.Event, 120)
-			d.Kinds = append(d.Kinds, dropKind{explanation: key, Example: words.Truncate(drop.Detail, min(200, 20+int(detail)/10))})
+			t.Kinds = append(t.Kinds, dropKind{explanation: key, Example: words.Truncate(drop.Detail, min(200, 20+int(detail)/10))})
 		}
-		if kind := &d.Kinds[index]; key.Pod >= 0 {
+		if kind := &t.Kinds[index]; key.Pod >= 0 {
 			for _, pod := range drop.Pods[1:] {
 				kind.Rivals = addUnique(kind.Rivals, laneOf[pod])
 			}
 			kind.Alternatives = addUnique(kind.Alternatives, drop.Alternatives...)
 		}
-		marks[i] = mark{index, 1, timeline.Span{From: drop.Failed, To: drop.Failed}}
+		marks[i] = mark{index, 1, timeline.At(drop.Failed)}
 	}
 
 	slices.SortFunc(marks, func(a, b mark) int { return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.From, b.From)) })
 	step := time.Millisecond
-	for marks = merge(marks, step); len(marks) > int(detail)+len(d.Kinds); marks = merge(marks, step) {
+	for marks = merge(marks, step); len(marks) > int(detail)+len(t.Kinds); marks = merge(marks, step) {
 		step *= 2
 	}
-	d.MarkStep = millis(step)
+	t.MarkStep = millis(step)
 	for _, m := range marks {
 		// Rounding up could carry a mark into the next step.
 		from, to := m.From.Truncate(100*time.Microsecond), m.To.Truncate(100*time.Microsecond)
-		d.Marks = append(d.Marks, [4]float64{float64(m.kind), float64(m.count), millis(from), millis(to)})
+		t.Marks = append(t.Marks, [4]float64{float64(m.kind), float64(m.count), millis(from), millis(to)})
 	}
-	return d
 }
 
 func addUnique[T comparable](set []T, items ...T) []T {

@@ -23,8 +23,12 @@ type Timeline struct {
 	Ready [][2]float64 `json:"ready,omitempty"`
 	Pods  []lane       `json:"pods,omitempty"`
 	// Warnings are about the workload itself.
-	Warnings []warning `json:"warnings,omitempty"`
-	drops
+	Warnings []warning  `json:"warnings,omitempty"`
+	Kinds    []dropKind `json:"kinds,omitempty"`
+	// Each mark is an index into Kinds, a count, and the times of its first and last drop.
+	Marks [][4]float64 `json:"marks,omitempty"`
+	// No mark spans a multiple of MarkStep.
+	MarkStep float64 `json:"markStep"`
 }
 
 type span struct {
@@ -76,7 +80,8 @@ const (
 
 // NewTimeline summarizes a run. Less detail gives wider steps, but the counts stay exact.
 // Unless explained is set, drops are given no pod and no cause.
-func NewTimeline(run *timeline.Run, axis timeline.Span, drops []cause.Drop, explained bool, detail Detail) *Timeline {
+func NewTimeline(run *timeline.Run, drops []cause.Drop, explained bool, detail Detail) *Timeline {
+	axis := run.LoadSpan()
 	for i := range drops {
 		axis = timeline.Span{From: min(axis.From, drops[i].Failed), To: max(axis.To, drops[i].Failed)}
 	}
@@ -86,7 +91,7 @@ func NewTimeline(run *timeline.Run, axis timeline.Span, drops []cause.Drop, expl
 		t.Blind = append(t.Blind, spansOf([]timeline.Phase{{Span: gap}}, axis)...)
 	}
 	pods := inRolloutOrder(run.Pods)
-	t.drops = dropsOf(drops, pods, explained, detail)
+	t.addDrops(drops, pods, explained, detail)
 	if run.Workload == nil {
 		for i := range t.Phases {
 			t.Phases[i].Name = "load"

@@ -32,7 +32,6 @@ type Verdict struct {
 	Word, Label, Summary string
 }
 
-// Scenario is one row of a suite's list.
 type Scenario struct {
 	Verdict
 	Name string
@@ -62,7 +61,6 @@ type Run struct {
 	Tables   []Table
 }
 
-// Finding is one cause of drops.
 type Finding struct {
 	Cause, Share, Evidence, Fix, Patch string
 	// SamePatch is set when the finding before it has shown its patch.

@@ -2,6 +2,8 @@
 package words
 
 import (
+	"bufio"
+	"encoding/json"
 	"fmt"
 	"io"
 	"strconv"
@@ -9,7 +11,6 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf16"
-	"unicode/utf8"
 )
 
 // Duration gives about three figures: "940 ms", "1.1 s", "2 min 5 s".
@@ -103,26 +104,25 @@ func Truncate(text string, most int) string {
 	return text
 }
 
-// PlainJSON wraps the output of a json.Encoder, which escapes only the ASCII controls.
-// It escapes the others too, so that the JSON means the same and is safe to print.
-func PlainJSON(w io.Writer) io.Writer { return plainJSON{w} }
-
-type plainJSON struct{ out io.Writer }
-
-// Write relies on the encoder writing each value in one call, so that no character is split.
-func (p plainJSON) Write(text []byte) (int, error) {
-	safe := make([]byte, 0, len(text))
-	for _, r := range string(text) {
+// WriteJSON writes value as indented JSON. A json.Encoder escapes only the ASCII controls,
+// so this escapes the others too: the JSON means the same, and is safe to print.
+func WriteJSON(w io.Writer, value any) error {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	out := bufio.NewWriter(w)
+	for _, r := range text.String() {
 		if r == '\n' || unicode.IsGraphic(r) {
-			safe = utf8.AppendRune(safe, r)
+			_, _ = out.WriteRune(r) // Flush returns any error
 			continue
 		}
 		for _, unit := range utf16.AppendRune(nil, r) {
-			safe = fmt.Appendf(safe, `\u%04x`, unit)
+			fmt.Fprintf(out, `\u%04x`, unit)
 		}
 	}
-	if _, err := p.out.Write(safe); err != nil {
-		return 0, err
-	}
-	return len(text), nil
+	return out.Flush()
 }
