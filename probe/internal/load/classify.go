@@ -42,7 +42,16 @@ func classify(r *recording.Request, err error) {
 	dns, _ := errors.AsType[*net.DNSError](err)
 	network, _ := errors.AsType[net.Error](err)
 	operation, _ := errors.AsType[*net.OpError](err)
-	r.Detail = detail(err, dns, operation)
+
+	// The detail leaves out addresses and ports, so that equal errors have equal text.
+	switch {
+	case dns != nil:
+		r.Detail = "lookup " + dns.Name + ": " + strings.TrimSpace(dns.Err[strings.LastIndex(dns.Err, ": ")+1:])
+	case operation != nil:
+		r.Detail = truncate(operation.Err.Error())
+	default:
+		r.Detail = truncate(err.Error())
+	}
 
 	switch {
 	case localErrors[errno] != "":
@@ -73,17 +82,6 @@ func classify(r *recording.Request, err error) {
 	if r.Stage == recording.Reading && (r.Error == recording.EOF || r.Error == recording.Reset) {
 		r.Error = recording.Truncated
 	}
-}
-
-// detail leaves out addresses and ports, so that equal errors have equal text.
-func detail(err error, dns *net.DNSError, operation *net.OpError) string {
-	switch {
-	case dns != nil:
-		return "lookup " + dns.Name + ": " + strings.TrimSpace(dns.Err[strings.LastIndex(dns.Err, ": ")+1:])
-	case operation != nil:
-		err = operation.Err
-	}
-	return truncate(err.Error())
 }
 
 func truncate(text string) string {

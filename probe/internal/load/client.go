@@ -129,7 +129,7 @@ func (c *Client) Check(address netip.AddrPort, ask bool, connectTimeout time.Dur
 		classify(&r, err)
 		return r.Error, !r.Unsent
 	}
-	defer cn.close()
+	defer cn.close(false)
 	if ask {
 		c.targets[0].check(&r, cn, cn.opened.Add(c.config.Timeout))
 	}

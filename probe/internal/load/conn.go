@@ -124,20 +124,15 @@ func (c *conn) hasBufferedTLSRecord() bool {
 // finish lets the server close first, so that TIME_WAIT does not use up this machine's ports.
 func (c *conn) finish() {
 	_ = c.tcp.SetDeadline(time.Now().Add(closeWait))
-	if _, err := io.CopyN(io.Discard, &c.socket, 4<<10); !errors.Is(err, io.EOF) {
-		c.abort()
-		return
+	_, err := io.CopyN(io.Discard, &c.socket, 4<<10)
+	c.close(!errors.Is(err, io.EOF))
+}
+
+// close with abort sends a reset, which leaves no socket in TIME_WAIT.
+func (c *conn) close(abort bool) {
+	if abort {
+		_ = c.tcp.SetLinger(0)
 	}
-	c.close()
-}
-
-// abort closes with a reset, which leaves no socket in TIME_WAIT.
-func (c *conn) abort() {
-	_ = c.tcp.SetLinger(0)
-	c.close()
-}
-
-func (c *conn) close() {
 	_ = c.tcp.Close()
 	if c.buffers != nil {
 		c.reader.Reset(nil)

@@ -49,9 +49,8 @@ func newHTTP2Transport(c *Client, o *origin, target vegeta.Target) (transport, e
 // h2PoolFor makes the targets at one origin share their connections, as a real client's requests do.
 func h2PoolFor(c *Client, o *origin) *sessionPool[*h2Session] {
 	pool := sharedPool(o, func() *sessionPool[*h2Session] {
-		secured := withALPN(o.tls, "h2")
 		return newSessionPool(c, o, func(_ *recording.Request, cn *conn, deadline time.Time, closeConn func(bool)) (*h2Session, error) {
-			return openH2(&c.config, cn, secured, deadline, closeConn)
+			return openH2(&c.config, cn, o.tls, deadline, closeConn)
 		})
 	})
 	pool.addTarget()

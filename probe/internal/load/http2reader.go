@@ -102,23 +102,20 @@ func (s *h2Session) onStream(id uint32, handle func(*h2Stream)) {
 }
 
 func (s *h2Session) readHeaders(stream *h2Stream, frame *http2.MetaHeadersFrame) {
-	if frame.Truncated {
+	status := stream.status // trailers have none of their own
+	if status == 0 {
+		status, _ = strconv.Atoi(frame.PseudoValue("status")) // an error gives a number that is out of range
+	}
+	switch {
+	case frame.Truncated:
 		s.end(stream, malformed("the headers are over 256 KiB"), false)
-		return
-	}
-	if stream.status == 0 {
-		status, err := strconv.Atoi(frame.PseudoValue("status"))
-		switch {
-		case err != nil, status < http.StatusContinue, status > 999, status < http.StatusOK && frame.StreamEnded():
-			s.end(stream, malformed("the answer has no valid status"), false)
-			return
-		case status < http.StatusOK:
-			return
-		}
+	case status < http.StatusContinue, status > 999, status < http.StatusOK && frame.StreamEnded():
+		s.end(stream, malformed("the answer has no valid status"), false)
+	case status >= http.StatusOK:
 		stream.status = status
-	}
-	if stream.keep(frame.RegularFields(), s.config.PodHeader); frame.StreamEnded() {
-		s.end(stream, nil, false)
+		if stream.keep(frame.RegularFields(), s.config.PodHeader); frame.StreamEnded() {
+			s.end(stream, nil, false)
+		}
 	}
 }
 

@@ -85,7 +85,7 @@ func newH2Session(config *Config, tcp *net.TCPConn, in io.Reader, out io.Writer,
 
 // openH2 waits for the server's settings, which show that it speaks HTTP/2 and how many streams it takes.
 func openH2(config *Config, cn *conn, secured *tls.Config, deadline time.Time, closeConn func(bool)) (*h2Session, error) {
-	stream, err := startTLS(cn, secured, deadline)
+	stream, err := startTLS(cn, secured, "h2", deadline)
 	if err != nil {
 		return nil, err
 	}

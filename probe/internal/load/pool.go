@@ -65,7 +65,7 @@ func (p *connPool) take() *conn {
 			return c
 		}
 		p.remove(c)
-		c.close()
+		c.close(false)
 	}
 }
 
@@ -118,7 +118,7 @@ func (p *connPool) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, c := range p.idle {
-		c.close()
+		c.close(false)
 	}
 	p.idle = nil
 }

@@ -57,7 +57,6 @@ type transport interface {
 	close()
 }
 
-// Schemes lists the URL schemes that can be sent.
 func Schemes() (all []string) {
 	for _, p := range Protocols {
 		all = append(all, p.Schemes...)
@@ -94,7 +93,6 @@ func SchemeFor(name string, tls, certain bool) string {
 	return Canonical(name)
 }
 
-// UsesTLS reports whether a scheme runs over TLS.
 func UsesTLS(scheme string) bool { return scheme != "" && scheme == ProtocolOf(scheme).tlsScheme }
 
 // PortOf returns a URL's port, or the default port of its scheme.

@@ -20,7 +20,6 @@ const (
 	refreshWait = 100 * time.Millisecond
 )
 
-// Lookup finds the addresses of a host.
 type Lookup func(ctx context.Context, host string) ([]netip.Addr, error)
 
 // LookupDNS is the usual Lookup.
@@ -28,7 +27,6 @@ func LookupDNS(ctx context.Context, host string) ([]netip.Addr, error) {
 	return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 }
 
-// addressCache holds what a host name last resolved to.
 type addressCache struct {
 	mu        sync.Mutex
 	addresses []netip.Addr

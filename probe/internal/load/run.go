@@ -4,6 +4,8 @@ import (
 	"context"
 	"iter"
 	"math"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	vegeta "github.com/tsenart/vegeta/v12/lib"
@@ -20,6 +22,8 @@ const (
 	tick = 500 * time.Microsecond
 	// After each batch of requests, the pacer waits for the responses that have arrived to be read.
 	batch = 64
+	// Up to maxIdleWorkers goroutines wait for another request, which saves growing a new stack.
+	maxIdleWorkers = 256
 )
 
 // Run sends load until ctx ends or, if limit is not 0, for that long. It then waits for the
@@ -28,7 +32,8 @@ func (c *Client) Run(ctx context.Context, limit time.Duration, report func(recor
 	stalls := newStallDetector(c.config.Timeout)
 	defer stalls.start(c.Epoch)()
 	reclassified := func(r recording.Request) { report(stalls.reclassify(r)) }
-	workers := newWorkerPool(c.inFlightLimit, func(r recording.Request) { c.targets[r.Target].send(r, reclassified) })
+	send := func(r recording.Request) { c.targets[r.Target].send(r, reclassified) }
+	workers := &workerPool{do: send, limit: c.inFlightLimit, queue: make(chan recording.Request)}
 	barrier := newNetpollBarrier()
 	defer barrier.close()
 
@@ -98,4 +103,44 @@ func sleep(ctx context.Context, timer *time.Timer, wait time.Duration) bool {
 		}
 	}
 	return ctx.Err() == nil
+}
+
+// workerPool gives each request in flight a goroutine of its own.
+type workerPool struct {
+	do         func(recording.Request)
+	limit      int
+	queue      chan recording.Request
+	busy, idle atomic.Int64
+	workers    sync.WaitGroup
+}
+
+// start never waits. It reports false when the limit is reached.
+func (p *workerPool) start(r recording.Request) bool {
+	if p.busy.Load() >= int64(p.limit) {
+		return false
+	}
+	p.busy.Add(1)
+	select {
+	case p.queue <- r:
+	default:
+		p.workers.Add(1)
+		go p.work(r)
+	}
+	return true
+}
+
+func (p *workerPool) work(r recording.Request) {
+	defer p.workers.Done()
+	for more := true; more; p.idle.Add(-1) {
+		p.do(r)
+		p.busy.Add(-1)
+		if more = p.idle.Add(1) <= maxIdleWorkers; more {
+			r, more = <-p.queue
+		}
+	}
+}
+
+func (p *workerPool) finish() {
+	close(p.queue)
+	p.workers.Wait()
 }

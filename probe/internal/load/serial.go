@@ -69,7 +69,7 @@ func (t *serialTransport) send(r recording.Request, report func(recording.Reques
 	if complete {
 		cn.finish()
 	} else {
-		cn.abort()
+		cn.close(true)
 	}
 }
 

@@ -108,19 +108,13 @@ func waitForReader(tcp *net.TCPConn, ended <-chan struct{}) {
 	}
 }
 
-// startTLS sets the deadline, and returns the connection inside TLS, or as it is if config is nil.
-func startTLS(cn *conn, config *tls.Config, deadline time.Time) (net.Conn, error) {
+// startTLS sets the deadline, and returns the connection inside TLS that offers only protocol, or as it is if config is nil.
+func startTLS(cn *conn, config *tls.Config, protocol string, deadline time.Time) (net.Conn, error) {
 	if err := cn.tcp.SetDeadline(deadline); err != nil || config == nil {
 		return cn.tcp, err
 	}
+	config = config.Clone()
+	config.NextProtos = []string{protocol}
 	secured := tls.Client(cn.tcp, config)
 	return secured, secured.Handshake()
-}
-
-// withALPN returns a copy of config that offers only protocol, or nil if config is nil.
-func withALPN(config *tls.Config, protocol string) *tls.Config {
-	if config = config.Clone(); config != nil {
-		config.NextProtos = []string{protocol}
-	}
-	return config
 }

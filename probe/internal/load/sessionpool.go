@@ -67,10 +67,7 @@ func (p *sessionPool[S]) dial(r *recording.Request, deadline time.Time) (*sessio
 	}
 	var once sync.Once
 	closeConn := func(abort bool) {
-		if abort {
-			once.Do(cn.abort)
-		}
-		once.Do(cn.close)
+		once.Do(func() { cn.close(abort) })
 	}
 	r.Stage = recording.Waiting
 	if s.session, err = p.open(r, cn, deadline, closeConn); err != nil {

@@ -45,7 +45,7 @@ func newWebSocketTransport(c *Client, o *origin, target vegeta.Target) (transpor
 	case c.config.ExpectBody != "" && len(target.Body) == 0:
 		return nil, errors.New("a WebSocket ping has no answer to search: pass --body with a message, or drop --expect-body")
 	}
-	dialer := &wsDialer{config: &c.config, request: request, tls: withALPN(o.tls, "http/1.1")}
+	dialer := &wsDialer{config: &c.config, request: request, tls: o.tls}
 	pool := newSessionPool(c, o, dialer.open)
 	pool.addTarget()
 	return &sessionTransport[*wsSession]{pool, func(s *wsSession, r *recording.Request, _ string, deadline time.Time) error {
@@ -56,7 +56,7 @@ func newWebSocketTransport(c *Client, o *origin, target vegeta.Target) (transpor
 
 //nolint:bodyclose // the session owns the connection
 func (w *wsDialer) open(r *recording.Request, cn *conn, deadline time.Time, closeConn func(bool)) (*wsSession, error) {
-	inner, err := startTLS(cn, w.tls, deadline)
+	inner, err := startTLS(cn, w.tls, "http/1.1", deadline)
 	if err != nil {
 		return nil, err
 	}
