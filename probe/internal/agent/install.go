@@ -7,6 +7,7 @@ import (
 	"debug/elf"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -15,6 +16,10 @@ import (
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
+	core "k8s.io/api/core/v1"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollprobe/rollprobe/probe/internal/cluster"
 )
 
 // inspectScript prints the pod's architecture, then "gzip" and "rollprobe" if the image has usable ones.
@@ -139,4 +144,23 @@ func sharedName(library string) string {
 		}
 	}
 	return filepath.Base(library)
+}
+
+// Architectures lists the CPU architectures for which there is a build to copy in. If no node has one of them
+// it returns none, so that the agent starts anywhere and its error names the missing build.
+func Architectures(ctx context.Context, client *cluster.Client, spec Spec) (found []string) {
+	for _, machine := range slices.Sorted(maps.Keys(goArch)) {
+		if _, err := findProgram(spec.Binary, machine); err == nil {
+			found = append(found, goArch[machine])
+		}
+	}
+	if len(found) == 0 || spec.NodeSelector[core.LabelArchStable] != "" {
+		return nil
+	}
+	nodes, err := client.CoreV1().Nodes().List(ctx,
+		meta.ListOptions{LabelSelector: core.LabelArchStable + " in (" + strings.Join(found, ",") + ")", Limit: 1})
+	if err == nil && len(nodes.Items) == 0 {
+		return nil
+	}
+	return found
 }

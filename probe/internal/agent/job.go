@@ -31,7 +31,6 @@ const (
 	copyLimit = 5 * time.Minute
 )
 
-// Spec says what agents to start.
 type Spec struct {
 	Count               int
 	Image               string
@@ -54,10 +53,7 @@ type Spec struct {
 }
 
 func (s Spec) podLabels(run string) labels.Set {
-	set := labels.Set{}
-	maps.Copy(set, s.Labels)
-	set[cluster.ManagedBy], set[runLabel] = "rollprobe", run
-	return set
+	return labels.Merge(s.Labels, labels.Set{cluster.ManagedBy: "rollprobe", runLabel: run})
 }
 
 // Avoids fails if one of services would select the agent, and so send it traffic.
@@ -159,4 +155,21 @@ func RestrictedPod(main core.Container, rate float64) core.PodSpec {
 			SeccompProfile: &core.SeccompProfile{Type: core.SeccompProfileTypeRuntimeDefault},
 		},
 	}
+}
+
+// affinity keeps the agent on nodes that a build exists for. It is only a preference with a custom image, which may have its own.
+func (s Spec) affinity() *core.Affinity {
+	if len(s.Architectures) == 0 {
+		return nil
+	}
+	term := core.NodeSelectorTerm{MatchExpressions: []core.NodeSelectorRequirement{
+		{Key: core.LabelArchStable, Operator: core.NodeSelectorOpIn, Values: s.Architectures},
+	}}
+	nodes := &core.NodeAffinity{}
+	if s.Binary == "" && s.Image != "" && s.Image != DefaultImage {
+		nodes.PreferredDuringSchedulingIgnoredDuringExecution = []core.PreferredSchedulingTerm{{Weight: 100, Preference: term}}
+	} else {
+		nodes.RequiredDuringSchedulingIgnoredDuringExecution = &core.NodeSelector{NodeSelectorTerms: []core.NodeSelectorTerm{term}}
+	}
+	return &core.Affinity{NodeAffinity: nodes}
 }

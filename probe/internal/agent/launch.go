@@ -32,7 +32,6 @@ const (
 
 var errNoSuchCommand = errors.New("the image lacks the command")
 
-// Agents are running agent pods.
 type Agents struct {
 	client *cluster.Client
 	spec   Spec

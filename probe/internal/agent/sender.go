@@ -26,7 +26,6 @@ func newSender(remotes []*remote, config sender.Config, epoch time.Time, sink se
 	return &Sender{config: config, epoch: epoch, remotes: remotes}
 }
 
-// SetPods tells the agents the workload's pods.
 func (s *Sender) SetPods(pods []podcheck.Pod) {
 	for _, a := range s.remotes {
 		a.change(func() { a.pods = &pods })

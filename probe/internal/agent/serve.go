@@ -54,9 +54,9 @@ type server struct {
 	sender *sender.Sender
 	stop   context.CancelFunc
 	// batches are not yet confirmed by the prober. discarded counts the earlier ones, which are.
-	batches   []reply
-	discarded int
-	current   net.Conn
+	batches     []reply
+	discarded   int
+	closeStream func()
 
 	// recordMu guards the batch being written. It is not mu, because the sender may record while mu is held.
 	recordMu sync.Mutex
@@ -65,7 +65,7 @@ type server struct {
 }
 
 func newServer(epoch time.Time, giveUpAfter time.Duration) *server {
-	s := &server{epoch: epoch, giveUpAfter: giveUpAfter, silence: time.NewTimer(firstMessageTimeout), stop: func() {}}
+	s := &server{epoch: epoch, giveUpAfter: giveUpAfter, silence: time.NewTimer(firstMessageTimeout), stop: func() {}, closeStream: func() {}}
 	s.takeBatch()
 	return s
 }
@@ -87,9 +87,7 @@ func (s *server) serve(ctx context.Context, listener net.Listener) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stop()
-	if s.current != nil {
-		_ = s.current.Close()
-	}
+	s.closeStream()
 	return listener.Close()
 }
 
@@ -97,10 +95,8 @@ func (s *server) serve(ctx context.Context, listener net.Listener) error {
 func (s *server) serveStream(conn net.Conn) {
 	defer func() { _ = conn.Close() }()
 	s.mu.Lock()
-	if s.current != nil {
-		_ = s.current.Close() // the prober has abandoned the previous stream
-	}
-	s.current = conn
+	s.closeStream() // the prober has abandoned the previous stream
+	s.closeStream = func() { _ = conn.Close() }
 	s.mu.Unlock()
 
 	out, sent := json.NewEncoder(conn), 0
@@ -145,10 +141,7 @@ func (s *server) start(config sender.Config, at time.Duration) (err error) {
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
 	ended := make(chan error)
-	go func(load *sender.Sender) {
-		time.Sleep(at - time.Since(s.epoch))
-		ended <- load.Run(ctx)
-	}(s.sender)
+	time.AfterFunc(at-time.Since(s.epoch), func() { ended <- s.sender.Run(ctx) })
 	go func() {
 		for batch := (reply{}); !batch.Last; {
 			select {

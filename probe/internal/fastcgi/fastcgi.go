@@ -42,7 +42,6 @@ func AppendBegin(out []byte, keep bool) []byte {
 	return appendRecord(out, typeBeginRequest, content[:])
 }
 
-// EncodeParams returns records that hold params.
 func EncodeParams(params map[string]string) ([]byte, error) {
 	var out, content []byte
 	for _, name := range slices.Sorted(maps.Keys(params)) {

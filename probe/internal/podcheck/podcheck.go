@@ -42,7 +42,6 @@ type Pod struct {
 // and false when the check itself failed.
 type Dial func(address netip.AddrPort, ask bool, connectTimeout time.Duration) (string, bool)
 
-// Checker checks the pods given to SetPods.
 type Checker struct {
 	epoch    time.Time
 	dial     Dial
@@ -68,7 +67,6 @@ func New(epoch time.Time, dial Dial, report func(recording.Fact)) *Checker {
 	return c
 }
 
-// SetPods replaces the list of pods.
 func (c *Checker) SetPods(pods []Pod) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -33,7 +33,6 @@ type Spec struct {
 	template vegeta.Target
 }
 
-// Flags lists the flags that describe requests.
 func Flags() []options.Flag {
 	return []options.Flag{
 		{Name: "connections", Field: func(o *options.Options) any { return &o.Connections }, Choices: []string{"new", "reuse", "both"},

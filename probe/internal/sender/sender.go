@@ -55,7 +55,6 @@ func New(config Config, epoch time.Time, sink Sink) (*Sender, error) {
 	return &Sender{config: config, sink: sink, client: client}, nil
 }
 
-// SetPods tells it the workload's pods.
 func (s *Sender) SetPods(pods []podcheck.Pod) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
