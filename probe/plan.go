@@ -26,9 +26,14 @@ type Cluster struct {
 
 	// tuning is set for the runs of a Loan, which holds the workload's lock.
 	tuning *tuning.Session
+	// client is set by tests.
+	client *cluster.Client
 }
 
 func (c Cluster) connect() (*cluster.Client, error) {
+	if c.client != nil {
+		return c.client, nil
+	}
 	if c.Kubeconfig == nil {
 		c.Kubeconfig = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(
 			clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{CurrentContext: c.Context})

@@ -116,7 +116,9 @@ func (a *Agents) start(ctx context.Context, shell bool) error {
 			if err := whyNotStarting(&pod); err != nil {
 				return err
 			}
-			unscheduled = cmp.Or(unscheduled, whyUnscheduled(&pod))
+			if scheduled := workload.PodCondition(&pod, core.PodScheduled); scheduled.Reason == core.PodReasonUnschedulable {
+				unscheduled = cmp.Or(unscheduled, scheduled.Message)
+			}
 			if agentState(&pod).Running != nil {
 				running++
 			}
@@ -166,15 +168,6 @@ func agentState(pod *core.Pod) core.ContainerState {
 	return core.ContainerState{}
 }
 
-func whyUnscheduled(pod *core.Pod) string {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Reason == core.PodReasonUnschedulable {
-			return condition.Message
-		}
-	}
-	return ""
-}
-
 func whyNotStarting(pod *core.Pod) error {
 	state := agentState(pod)
 	switch waiting, ended := state.Waiting, state.Terminated; {
@@ -215,8 +208,7 @@ func (a *Agents) Owner() meta.OwnerReference {
 	return meta.OwnerReference{APIVersion: batch.SchemeGroupVersion.String(), Kind: "Job", Name: a.job.Name, UID: a.job.UID}
 }
 
-// Fleet returns a sender of load that works through the agents.
-func (a *Agents) Fleet(config sender.Config, epoch time.Time, sink sender.Sink) *Sender {
+func (a *Agents) NewSender(config sender.Config, epoch time.Time, sink sender.Sink) *Sender {
 	var remotes []*remote
 	for _, pod := range a.pods {
 		remotes = append(remotes, &remote{

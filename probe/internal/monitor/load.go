@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/rollprobe/rollprobe/probe/internal/plan"
-	"github.com/rollprobe/rollprobe/probe/internal/sender"
 	"github.com/rollprobe/rollprobe/probe/internal/watch"
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
@@ -55,7 +54,7 @@ func (m *Monitor) probe(ctx context.Context, p *plan.Plan, observer Observer) er
 	defer stop(nil)
 
 	epoch, inbox := time.Now(), &inbox{}
-	source, err := sender.New(p.Sender, epoch, inbox)
+	source, err := p.NewSender(epoch, inbox)
 	if err != nil {
 		return err
 	}

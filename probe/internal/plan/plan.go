@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"time"
 
 	core "k8s.io/api/core/v1"
 
@@ -46,6 +47,8 @@ type Plan struct {
 	Header  recording.Header
 	Notes   []string
 	Sender  sender.Config
+	// NewSender makes the sender in this process, whose times count from epoch.
+	NewSender func(epoch time.Time, sink sender.Sink) (sender.Source, error)
 	// Agents is nil when this process sends the load.
 	Agents   *agent.Spec
 	Evidence evidence.Plan
@@ -140,6 +143,9 @@ func (p *Plan) planLoad(ctx context.Context, t Target, outside bool) error {
 	p.Evidence, err = evidence.Choose(ctx, evidence.Context{
 		Options: p.Options, Client: p.Client, Route: t.Route, Address: address, Outside: outside, ReadOnly: p.ReadOnly,
 	}, &p.Sender)
+	p.NewSender = func(epoch time.Time, sink sender.Sink) (sender.Source, error) {
+		return sender.New(p.Sender, epoch, sink)
+	}
 	p.Notes = slices.Concat(t.Route.Notes, p.Requests.Notes(config, to), p.Evidence.Notes)
 	return err
 }

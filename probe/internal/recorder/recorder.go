@@ -80,9 +80,6 @@ func (r *Recorder) Request(request recording.Request) {
 	}
 }
 
-// Err returns the error of the first failed write to the file.
-func (r *Recorder) Err() error { return r.store.failure() }
-
 func (r *Recorder) Counts() Counts {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -93,13 +90,13 @@ func (r *Recorder) Counts() Counts {
 func (r *Recorder) Finish(at time.Duration, end recording.End) (*recording.Recording, error) {
 	close(r.done)
 	_ = r.Flush()
-	if err := r.store.failure(); err != nil && end.Abort == "" && end.Stall == "" {
+	if err := r.Err(); err != nil && end.Abort == "" && end.Stall == "" {
 		end = recording.End{Abort: recording.RecordError, Message: err.Error()}
 	}
 	r.Fact(recording.Fact{At: at, End: &end})
 	_ = r.Flush()
 	// The write that fails may be that of the End itself.
-	if err := r.store.failure(); err != nil && end.Abort != recording.RecordError {
+	if err := r.Err(); err != nil && end.Abort != recording.RecordError {
 		r.Fact(recording.Fact{At: at, Note: &recording.Note{Text: "The recording on disk is cut: " + err.Error() + "."}})
 	}
 	if err := r.Flush(); err != nil {
@@ -130,10 +127,11 @@ func (s *store) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (s *store) failure() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.fileErr
+// Err returns the error of the first failed write to the file.
+func (r *Recorder) Err() error {
+	r.store.mu.Lock()
+	defer r.store.mu.Unlock()
+	return r.store.fileErr
 }
 
 func (s *store) open() (*recording.Recording, error) {

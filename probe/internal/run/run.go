@@ -13,7 +13,6 @@ import (
 	"github.com/rollprobe/rollprobe/probe/internal/podcheck"
 	"github.com/rollprobe/rollprobe/probe/internal/rollout"
 	"github.com/rollprobe/rollprobe/probe/internal/route"
-	"github.com/rollprobe/rollprobe/probe/internal/sender"
 	"github.com/rollprobe/rollprobe/probe/internal/watch"
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
@@ -26,7 +25,6 @@ type Run struct {
 	// locks are those that the run took. A tuning session's lock outlives the run.
 	locks  []*lock.Lock
 	agents *agent.Agents
-	source loadSource
 	// collectors gather evidence from before the load until the end.
 	collectors []evidence.Collector
 	// changesBefore counts the workload's changes that were seen before load began.
@@ -65,8 +63,8 @@ func Start(ctx context.Context, p *plan.Plan, progress func(Progress)) (_ *Run, 
 		return nil, err
 	}
 	if r.agents != nil {
-		r.source = r.agents.Fleet(p.Sender, r.epoch, r.recorder)
-	} else if r.source, err = sender.New(p.Sender, r.epoch, r.recorder); err != nil {
+		r.source = r.agents.NewSender(p.Sender, r.epoch, r.recorder)
+	} else if r.source, err = p.NewSender(r.epoch, r.recorder); err != nil {
 		return nil, r.abandon(err)
 	}
 	if err := r.watchTargets(ctx); err != nil {

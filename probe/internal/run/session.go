@@ -9,7 +9,6 @@ import (
 
 	"github.com/rollprobe/rollprobe/probe/internal/options"
 	"github.com/rollprobe/rollprobe/probe/internal/plan"
-	"github.com/rollprobe/rollprobe/probe/internal/podcheck"
 	"github.com/rollprobe/rollprobe/probe/internal/recorder"
 	"github.com/rollprobe/rollprobe/probe/internal/requests"
 	"github.com/rollprobe/rollprobe/probe/internal/sender"
@@ -29,13 +28,6 @@ type Progress struct {
 	Waiting string
 }
 
-// loadSource sends the load, from this process or from agents.
-type loadSource interface {
-	SetPods([]podcheck.Pod)
-	// Run returns when ctx has ended and every request is reported, or when the source is lost.
-	Run(ctx context.Context) error
-}
-
 // session is the load and its recording: all that a run and Load have in common.
 type session struct {
 	// script is the FastCGI script, for the error when the server does not have it.
@@ -44,6 +36,7 @@ type session struct {
 	recorder *recorder.Recorder
 	progress func(Progress)
 
+	source   sender.Source
 	stopLoad context.CancelFunc
 	// ended is closed when the source has returned, and lost is its error.
 	ended chan struct{}
@@ -58,12 +51,14 @@ func newSession(o options.Options, header recording.Header, progress func(Progre
 	return s, err
 }
 
-func (s *session) startLoad(ctx context.Context, from loadSource) {
+// StartLoad returns at once. Load goes on until the run is finished.
+func (s *session) StartLoad(ctx context.Context) *recording.End {
 	ctx, s.stopLoad = context.WithCancel(ctx)
 	go func() {
-		s.lost = from.Run(ctx)
+		s.lost = s.source.Run(ctx)
 		close(s.ended)
 	}()
+	return nil
 }
 
 // pause reports progress and waits a moment. It returns an End when the run cannot go on.
@@ -151,12 +146,10 @@ func Load(ctx context.Context, in *plan.Inputs, version string, progress func(Pr
 	if err != nil {
 		return nil, err
 	}
-	local, err := sender.New(sender.Config{Load: config, Limit: in.Options.Duration}, s.epoch, s.recorder)
-	if err != nil {
+	if s.source, err = sender.New(sender.Config{Load: config, Limit: in.Options.Duration}, s.epoch, s.recorder); err != nil {
 		return nil, s.abandon(err)
 	}
-	s.startLoad(ctx, local)
-	var end *recording.End
+	end := s.StartLoad(ctx)
 	for end == nil {
 		if end = s.pause(ctx, Progress{Phase: "load"}); s.wrongScript() {
 			end = &recording.End{Abort: recording.DeadBaseline}

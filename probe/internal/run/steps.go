@@ -51,12 +51,6 @@ func (r *Run) StartEvidence(ctx context.Context) *recording.End {
 	})
 }
 
-// StartLoad returns at once. Load goes on until Finish.
-func (r *Run) StartLoad(ctx context.Context) *recording.End {
-	r.startLoad(ctx, r.source)
-	return nil
-}
-
 // CheckBaseline returns once most of the baseline's requests are known to be good.
 func (r *Run) CheckBaseline(ctx context.Context) *recording.End {
 	o, began := r.plan.Options, time.Now()

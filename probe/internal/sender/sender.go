@@ -27,6 +27,13 @@ type Config struct {
 	Headless string
 }
 
+// Source sends the load, from this process or from agents.
+type Source interface {
+	SetPods([]podcheck.Pod)
+	// Run returns when ctx has ended and every request is reported, or when the source is lost.
+	Run(ctx context.Context) error
+}
+
 // Sink takes what happened, from any goroutine.
 type Sink interface {
 	Fact(recording.Fact)

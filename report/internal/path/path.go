@@ -3,7 +3,9 @@
 package path
 
 import (
+	"slices"
 	"sort"
+	"strings"
 	"time"
 
 	"github.com/rollprobe/rollprobe/probe/recording"
@@ -109,3 +111,113 @@ func (p Protocol) IsWebSocket() bool { return p == "ws" || p == "wss" }
 
 // HasCloseFrame reports whether a server can announce a close, with GOAWAY or a WebSocket close frame.
 func (p Protocol) HasCloseFrame() bool { return p.IsGRPC() || p.IsHTTP2() || p.IsWebSocket() }
+
+// Proxy describes a proxy's errors. It gives the same ones for a pod that has gone as for one that never answers,
+// so only their timing tells slow routes, a bad revision and a proxy with outdated addresses apart.
+type Proxy struct {
+	// FailedBeforeAnyStop is set when they began with a new pod, while every old one still ran.
+	FailedBeforeAnyStop bool
+	// KeptOldAddresses is set when the proxy seems to have looked a headless Service up only once.
+	KeptOldAddresses bool
+	// failsNearlyAll is set when the run ended with more errors than routes to both old and new pods would give.
+	failsNearlyAll bool
+}
+
+// MayBeProxyError reports whether d is what a proxy gives when it reaches no pod.
+func (d *Drop) MayBeProxyError() bool {
+	return d.Is(NoConnection) && d.Stage != recording.Connecting && d.Reached == nil
+}
+
+func (p *Path) examineProxy() {
+	const lastPart, nearlyAll, beyondChance = 3 * time.Second, 0.9, 3
+	if !p.Proxied || p.FirstNewReady >= timeline.Never {
+		return
+	}
+	end := timeline.Span{From: max(p.Steady.From, p.Steady.To-lastPart), To: p.Steady.To}
+	early, atEnd := 0, 0
+	for _, d := range p.Drops {
+		switch {
+		case !d.MayBeProxyError():
+		case end.Holds(d.Start):
+			atEnd++
+		case d.Class.Before == 0 && d.Start >= p.FirstNewReady && d.Start < p.FirstStop-time.Second-2*p.RoundTrip:
+			early++
+		}
+	}
+	p.Proxy.FailedBeforeAnyStop = early >= beyondChance
+	p.Proxy.failsNearlyAll = float64(atEnd) > nearlyAll*float64(max(1, p.During(end).Sent))
+
+	// An ingress controller watches endpoints, and does not use DNS.
+	resolvesPods := p.Workload != nil && p.Workload.Headless && !strings.HasPrefix(p.Load.Via, "ingress/")
+	newPodsWork := p.ReadyAt(p.Steady.To) > 0 && !slices.ContainsFunc(p.Pods, func(pod *timeline.Pod) bool {
+		return pod.New && (len(pod.Crashes) > 0 || pod.NeverListened())
+	})
+	p.Proxy.KeptOldAddresses = p.Proxy.failsNearlyAll && !p.Proxy.FailedBeforeAnyStop && resolvesPods && newPodsWork
+}
+
+// BeyondSlowRoutes reports whether d's error lasted to the end of the run in a way that routes to dead pods do not explain.
+func (p *Path) BeyondSlowRoutes(d *Drop) bool {
+	return d.Class.Lasting && d.MayBeProxyError() && p.NearEnd(d.Class.last()) &&
+		(p.Proxy.FailedBeforeAnyStop || p.Proxy.failsNearlyAll || !d.Class.mostlySlow())
+}
+
+// A connection to a dead pod leaves a NAT entry, and a later connection from the same source port follows it.
+const (
+	// natLifetime is how long an unanswered NAT entry lives.
+	natLifetime = 2 * time.Minute
+	// staleChance is the share of new connections assumed to meet a stale entry after a bad rollout.
+	staleChance = 0.02
+	// Stale entries catch only some source ports, so if more than mostStale of the requests fail, something else is wrong.
+	mostStale = 0.35
+)
+
+// LeftByEarlierRollout reports whether d seems to have followed a NAT entry from before this run.
+func (p *Path) LeftByEarlierRollout(d *Drop) bool {
+	return d.StaleNAT || p.EarlierStops && d.MetSilence() && d.Class.rate < mostStale
+}
+
+// MayBeStale reports whether d may have followed a NAT entry that a race in this run left.
+func (p *Path) MayBeStale(d *Drop) bool {
+	return (d.MetSilence() || d.Is(Silence) && d.Class.mostlySlow()) && d.Start > p.FirstRace &&
+		float64(d.Class.InSteady) < mostStale*float64(p.During(p.Steady).Sent)
+}
+
+// estimateStaleRate uses the unanswered connections of the baseline. It also uses those that last to the end
+// of the run, if there are too few of them for slow routes to be the reason.
+func (p *Path) estimateStaleRate() {
+	for _, d := range p.Drops {
+		if p.EarlierStops && p.LeftByEarlierRollout(&d) {
+			p.StaleRate = max(p.StaleRate, staleChance, d.Class.rate)
+		}
+	}
+	whole, last := p.silenceFrom(p.Steady.From)
+	// Slow routes may still fail early in the steady span, so its second half is the better measure of what stays.
+	late, _ := p.silenceFrom((p.Steady.From + p.Steady.To) / 2)
+	if late > 0 && whole < 0.6*p.shareIfRoutesLasted(last) {
+		p.StaleRate = max(p.StaleRate, min(whole, late))
+	}
+}
+
+// silenceFrom returns the share of new connections that went unanswered from a time on, and when the last of them was sent.
+func (p *Path) silenceFrom(from time.Duration) (share float64, last time.Duration) {
+	silent := 0
+	for _, d := range p.dropsFrom(from) {
+		if d.MetSilence() {
+			silent, last = silent+1, d.Start
+		}
+	}
+	answered := p.During(timeline.Span{From: from, To: p.Steady.To}).Balanced
+	return float64(silent) / float64(max(1, silent+answered)), last
+}
+
+// shareIfRoutesLasted is the share of the steady span's new connections that would have gone to dead pods,
+// if every route lagged long enough to explain a drop at last.
+func (p *Path) shareIfRoutesLasted(last time.Duration) float64 {
+	lag, dead := p.shortestLagFor(last), 0.0
+	for _, pod := range p.Pods {
+		if pod.Stopped.Happened() && pod.Unrouted() < last {
+			dead += max(0, float64(pod.Unrouted()+lag-p.Steady.From)/float64(max(1, p.Steady.To-p.Steady.From)))
+		}
+	}
+	return dead / (dead + float64(max(1, p.ReadyAt(p.Steady.From))))
+}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"os"
 	"os/signal"
@@ -16,6 +17,14 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/coder/websocket"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 )
 
 var (
@@ -127,4 +136,53 @@ func (s *server) answer(ctx context.Context, path string) int {
 	}
 	time.Sleep(*work)
 	return http.StatusOK
+}
+
+// serveGRPC serves the health check, with the work and the faults of any other request.
+func (s *server) serveGRPC() *grpc.Server {
+	calls := grpc.NewServer(grpc.UnaryInterceptor(s.intercept))
+	if *listenGRPC == "" {
+		return calls
+	}
+	healthpb.RegisterHealthServer(calls, health.NewServer())
+	listener, err := net.Listen("tcp", *listenGRPC)
+	if err != nil {
+		log.Fatal(err)
+	}
+	go func() {
+		if err := calls.Serve(listener); err != nil {
+			log.Fatal(err)
+		}
+	}()
+	return calls
+}
+
+func (s *server) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	_ = grpc.SetHeader(ctx, metadata.Pairs("x-pod", s.pod))
+	switch s.answer(ctx, info.FullMethod) {
+	case http.StatusOK:
+		return handle(ctx, request)
+	case http.StatusServiceUnavailable:
+		return nil, status.Error(codes.Unavailable, "unavailable")
+	}
+	return nil, status.Error(codes.Internal, "failed")
+}
+
+// echo returns a WebSocket's messages, and sends a close frame when the server shuts down.
+func (s *server) echo(w http.ResponseWriter, r *http.Request) {
+	s.sockets.Add(1)
+	defer s.sockets.Done()
+	socket, err := websocket.Accept(w, r, nil)
+	if err != nil {
+		return
+	}
+	defer func() { _ = socket.CloseNow() }()
+	defer context.AfterFunc(s.shutdown, func() { _ = socket.Close(websocket.StatusGoingAway, "") })()
+	for {
+		kind, message, err := socket.Read(context.Background())
+		if err != nil {
+			return
+		}
+		_ = socket.Write(context.Background(), kind, message) // the next read fails too
+	}
 }

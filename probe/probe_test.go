@@ -1,4 +1,4 @@
-package run
+package probe
 
 import (
 	"bytes"
@@ -13,17 +13,17 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/rollprobe/rollprobe/probe/internal/evidence"
-	"github.com/rollprobe/rollprobe/probe/internal/fakecluster"
-	"github.com/rollprobe/rollprobe/probe/internal/options"
 	"github.com/rollprobe/rollprobe/probe/internal/plan"
 	"github.com/rollprobe/rollprobe/probe/internal/podcheck"
 	"github.com/rollprobe/rollprobe/probe/internal/route"
+	"github.com/rollprobe/rollprobe/probe/internal/sender"
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
 // steadyLoad reports ten requests a second, each with the given error.
 type steadyLoad struct {
-	run     *Run
+	epoch   time.Time
+	sink    sender.Sink
 	failure string
 }
 
@@ -31,66 +31,57 @@ func (steadyLoad) SetPods([]podcheck.Pod) {}
 
 func (l steadyLoad) Run(ctx context.Context) error {
 	for seq := uint64(0); ctx.Err() == nil; seq++ {
-		due := time.Since(l.run.epoch)
-		l.run.recorder.Request(recording.Request{Seq: seq, Due: due, Start: due, End: due, Error: l.failure})
+		due := time.Since(l.epoch)
+		l.sink.Request(recording.Request{Seq: seq, Due: due, Start: due, End: due, Error: l.failure})
 		time.Sleep(100 * time.Millisecond)
 	}
 	return nil
 }
 
-type fixture struct {
+type runFixture struct {
 	*testing.T
-	*fakecluster.Cluster
-	options options.Options
+	*fakeCluster
+	options Options
 	failure string
 	cancel  context.CancelFunc
 }
 
 // at does something that many seconds into the run. The trigger comes at 5.
-func (f *fixture) at(seconds int, do func()) { time.AfterFunc(time.Duration(seconds)*time.Second, do) }
+func (f *runFixture) at(seconds int, do func()) {
+	time.AfterFunc(time.Duration(seconds)*time.Second, do)
+}
 
-func (f *fixture) must(err error) {
+func (f *runFixture) must(err error) {
 	if err != nil {
 		f.Error(err)
 	}
 }
 
-func (f *fixture) replacePod() {
-	f.must(f.Tracker().Add(fakecluster.Pod("web-1-new")))
+func (f *runFixture) replacePod() {
+	f.must(f.Tracker().Add(readyPod("web-1-new")))
 	f.must(f.CoreV1().Pods("shop").Delete(f.Context(), "web-1-old", meta.DeleteOptions{}))
 }
 
-func (f *fixture) setImage(image string) {
+func (f *runFixture) setImage(image string) {
 	f.Edit(`{spec: {template: {spec: {containers: [{name: app, image: "` + image + `"}]}}}}`)
 }
 
-// run takes the steps of a run, and returns its facts.
-func (f *fixture) run(change func(*plan.Plan)) []recording.Fact {
+// run measures a rollout, and returns its facts.
+func (f *runFixture) run(change func(*plan.Plan)) []recording.Fact {
 	ctx, cancel := context.WithCancel(f.Context())
 	defer cancel()
 	f.cancel = cancel
-	in, err := plan.Read(f.options)
+	p, err := f.prepare(ctx, f.options, nil)
 	if err != nil {
 		f.Fatal(err)
 	}
-	p, err := plan.Make(ctx, in, plan.Env{Client: f.Client})
+	p.Notes = nil
+	p.checked.NewSender = func(epoch time.Time, sink sender.Sink) (sender.Source, error) {
+		return steadyLoad{epoch, sink, f.failure}, nil
+	}
+	change(p.checked)
+	rec, err := p.Run(ctx, nil)
 	if err != nil {
-		f.Fatal(err)
-	}
-	change(p)
-	r, err := Start(ctx, p, func(Progress) {})
-	if err != nil {
-		f.Fatal(err)
-	}
-	r.source = steadyLoad{r, f.failure}
-	var end *recording.End
-	for _, step := range []func(context.Context) *recording.End{r.AwaitSteady, r.StartEvidence, r.StartLoad, r.CheckBaseline, r.AwaitOthersRollout, r.Roll} {
-		if end == nil {
-			end = step(ctx)
-		}
-	}
-	rec, err := r.Finish(ctx, end)
-	if r.CleanUp(); err != nil {
 		f.Fatal(err)
 	}
 	if leases, _ := f.CoordinationV1().Leases("shop").List(f.Context(), meta.ListOptions{}); len(leases.Items) > 0 {
@@ -99,7 +90,7 @@ func (f *fixture) run(change func(*plan.Plan)) []recording.Fact {
 	return rec.Facts
 }
 
-func simulate(t *testing.T, test func(*fixture)) {
+func simulate(t *testing.T, test func(*runFixture)) {
 	// The codecs are made once, and their channels must not belong to one fake clock.
 	var file bytes.Buffer
 	recording.NewWriter(&file, recording.Header{})
@@ -107,52 +98,52 @@ func simulate(t *testing.T, test func(*fixture)) {
 		t.Fatal(err)
 	}
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{T: t, Cluster: fakecluster.New(t, fakecluster.Pod("web-1-old"), fakecluster.Service("web")), options: plan.Defaults()}
-		f.options.Workload, f.options.From, f.options.Witness, f.options.Rate, f.options.Timeout = "deploy/web", "local", "off", 10, 2*time.Minute
+		f := &runFixture{T: t, fakeCluster: newFakeCluster(t, readyPod("web-1-old"), webService("web")), options: DefaultOptions()}
+		f.options.Witness, f.options.Rate, f.options.Timeout = "off", 10, 2*time.Minute
 		test(f)
 	})
 }
 
 func TestHowARunEnds(t *testing.T) {
 	for name, test := range map[string]struct {
-		arrange func(*fixture)
+		arrange func(*runFixture)
 		// want is the reason for the end, and edits how often the Deployment's spec was written.
 		want      string
 		triggered bool
 		edits     int64
 	}{
-		"settled":           {func(f *fixture) { f.at(7, f.replacePod) }, "", true, 1},
-		"dead baseline":     {func(f *fixture) { f.failure = recording.Refused }, recording.DeadBaseline, false, 0},
-		"interrupted":       {func(f *fixture) { f.at(2, func() { f.cancel() }) }, recording.Interrupted, false, 0},
-		"another's rollout": {func(f *fixture) { f.at(2, func() { f.setImage("web:2") }) }, recording.Disturbed, false, 1},
-		"nobody rolls":      {func(f *fixture) { f.options.NoTrigger = true }, recording.NoRollout, false, 0},
-		"waited for and seen": {func(f *fixture) {
+		"settled":           {func(f *runFixture) { f.at(7, f.replacePod) }, "", true, 1},
+		"dead baseline":     {func(f *runFixture) { f.failure = recording.Refused }, recording.DeadBaseline, false, 0},
+		"interrupted":       {func(f *runFixture) { f.at(2, func() { f.cancel() }) }, recording.Interrupted, false, 0},
+		"another's rollout": {func(f *runFixture) { f.at(2, func() { f.setImage("web:2") }) }, recording.Disturbed, false, 1},
+		"nobody rolls":      {func(f *runFixture) { f.options.NoTrigger = true }, recording.NoRollout, false, 0},
+		"waited for and seen": {func(f *runFixture) {
 			f.options.NoTrigger = true
 			f.at(30, func() { f.setImage("web:2") })
 			f.at(31, f.replacePod)
 		}, "", true, 1},
-		"undone": {func(f *fixture) {
+		"undone": {func(f *runFixture) {
 			f.options.SetImage = []string{"app=web:2"}
 			f.at(6, f.replacePod)
 			f.at(7, func() { f.setImage("web:1") })
 		}, recording.Undone, true, 2},
-		"stalled and rolled back": {func(f *fixture) {
+		"stalled and rolled back": {func(f *runFixture) {
 			f.options.RollbackOnFailure = true
 			f.at(6, func() {
 				f.Edit(`{status: {availableReplicas: 0, conditions: [{type: ReplicaFailure, status: "True", message: exceeded quota}]}}`)
 			})
 		}, recording.Quota, true, 2},
-		"Service deleted": {func(f *fixture) {
+		"Service deleted": {func(f *runFixture) {
 			f.at(2, func() { f.must(f.CoreV1().Services("shop").Delete(f.Context(), "web", meta.DeleteOptions{})) })
 		}, recording.TargetDeleted, false, 0},
-		"lock deleted": {func(f *fixture) {
+		"lock deleted": {func(f *runFixture) {
 			f.at(1, func() {
 				f.must(f.CoordinationV1().Leases("shop").Delete(f.Context(), "rollprobe-deploy-web", meta.DeleteOptions{}))
 			})
 		}, recording.Disturbed, false, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(f *fixture) {
+			simulate(t, func(f *runFixture) {
 				test.arrange(f)
 				facts := f.run(func(*plan.Plan) {})
 				end, triggered := facts[len(facts)-1].End, slices.ContainsFunc(facts, func(fact recording.Fact) bool { return fact.Trigger != nil })
@@ -165,7 +156,7 @@ func TestHowARunEnds(t *testing.T) {
 }
 
 func TestEachWorkloadIsWatchedAndGuarded(t *testing.T) {
-	simulate(t, func(f *fixture) {
+	simulate(t, func(f *runFixture) {
 		api := f.Web()
 		api.Name, api.Selector = "api", labels.Nothing()
 		api.Object.SetName("api")
@@ -203,11 +194,10 @@ func (c *slowCollector) Step(_ context.Context, stage evidence.Stage) (string, *
 }
 
 func TestACollectorSeesEachStageAndHoldsUpTheTrigger(t *testing.T) {
-	simulate(t, func(f *fixture) {
+	simulate(t, func(f *runFixture) {
 		f.at(22, f.replacePod)
 		var got []string
 		for _, fact := range f.run(func(p *plan.Plan) {
-			p.Notes = nil
 			p.Evidence.Collectors = append(p.Evidence.Collectors, func(_ context.Context, r evidence.Run) evidence.Collector { return &slowCollector{run: r} })
 		}) {
 			if fact.Note != nil {

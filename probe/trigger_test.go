@@ -1,4 +1,4 @@
-package trigger
+package probe
 
 import (
 	"bytes"
@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rollprobe/rollprobe/probe/internal/fakecluster"
 	"github.com/rollprobe/rollprobe/probe/internal/options"
+	"github.com/rollprobe/rollprobe/probe/internal/trigger"
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 )
 
@@ -21,12 +21,12 @@ kind: Deployment
 metadata: {name: web}
 spec: {template: {spec: {containers: [{name: app, image: "web:2"}]}}}`
 
-func build(t *testing.T, c *fakecluster.Cluster, o options.Options, output io.Writer) Trigger {
+func newTrigger(t *testing.T, c *fakeCluster, o options.Options, output io.Writer) trigger.Trigger {
 	t.Helper()
 	if o.Dir = t.TempDir(); os.WriteFile(filepath.Join(o.Dir, "next.yaml"), []byte(nextManifest), 0o600) != nil {
 		t.Fatal("cannot write the manifest")
 	}
-	_, factory, err := Read(o)
+	_, factory, err := trigger.Read(o)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -48,21 +48,21 @@ func TestChangesAreCheckedMadeAndRolledBack(t *testing.T) {
 		"apply manifest": {options.Options{Apply: "next.yaml"}, "apply", "[web:2 proxy:1]"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := fakecluster.New(t)
-			original, trigger := c.Web().Object, build(t, c, test.options, nil)
-			if err := trigger.Check(t.Context()); err != nil || !reflect.DeepEqual(c.Web().Object, original) {
+			c := newFakeCluster(t)
+			original, chosen := c.Web().Object, newTrigger(t, c, test.options, nil)
+			if err := chosen.Check(t.Context()); err != nil || !reflect.DeepEqual(c.Web().Object, original) {
 				t.Fatalf("Check gives %v, or changed the workload", err)
 			}
-			if err := trigger.Fire(t.Context()); err != nil || workload.SameTemplate(c.Web().Object, original) {
+			if err := chosen.Fire(t.Context()); err != nil || workload.SameTemplate(c.Web().Object, original) {
 				t.Fatalf("Fire gives %v, or left the template as it was", err)
 			}
-			if brief, _ := trigger.Action(); brief != test.brief || fmt.Sprint(c.Web().State().Images) != test.images {
+			if brief, _ := chosen.Action(); brief != test.brief || fmt.Sprint(c.Web().State().Images) != test.images {
 				t.Errorf("%q gives the images %v, want %q and %s", brief, c.Web().State().Images, test.brief, test.images)
 			}
-			if notes := trigger.Finish(t.Context(), false); notes != nil || workload.SameTemplate(c.Web().Object, original) {
+			if notes := chosen.Finish(t.Context(), false); notes != nil || workload.SameTemplate(c.Web().Object, original) {
 				t.Errorf("with no rollback, Finish notes %q or undid the change", notes)
 			}
-			notes := strings.Join(trigger.Finish(t.Context(), true), "|")
+			notes := strings.Join(chosen.Finish(t.Context(), true), "|")
 			if !strings.HasPrefix(notes, "The spec of deployment/web was rolled back.") || strings.Contains(notes, "Other objects") != (test.brief == "apply") {
 				t.Errorf("notes = %q", notes)
 			}
@@ -74,19 +74,19 @@ func TestChangesAreCheckedMadeAndRolledBack(t *testing.T) {
 }
 
 func TestRollbackKeepsSomeoneElsesLaterChange(t *testing.T) {
-	c := fakecluster.New(t)
-	trigger := build(t, c, options.Options{SetImage: []string{"app=web:2"}}, nil)
-	if err := trigger.Fire(t.Context()); err != nil {
+	c := newFakeCluster(t)
+	chosen := newTrigger(t, c, options.Options{SetImage: []string{"app=web:2"}}, nil)
+	if err := chosen.Fire(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	c.Edit(`{spec: {template: {spec: {containers: [{name: app, image: "web:3"}]}}}}`)
-	if notes := fmt.Sprint(trigger.Finish(t.Context(), true)); !strings.Contains(notes, "was not rolled back") || c.Web().State().Images[0] != "web:3" {
+	if notes := fmt.Sprint(chosen.Finish(t.Context(), true)); !strings.Contains(notes, "was not rolled back") || c.Web().State().Images[0] != "web:3" {
 		t.Errorf("notes = %s, with the images %v", notes, c.Web().State().Images)
 	}
 }
 
 func TestCheckFindsWhatWouldNotRoll(t *testing.T) {
-	c := fakecluster.New(t)
+	c := newFakeCluster(t)
 	c.Edit(`{spec: {paused: true}}`)
 	for want, o := range map[string]options.Options{
 		"is paused":                  {},
@@ -95,13 +95,13 @@ func TestCheckFindsWhatWouldNotRoll(t *testing.T) {
 		"which was not found":        {Exec: "no-such-program upgrade"},
 		"<nil>":                      {Patch: `{spec: {paused: false}}`},
 	} {
-		if got := fmt.Sprint(build(t, c, o, nil).Check(t.Context())); !strings.Contains(got, want) {
+		if got := fmt.Sprint(newTrigger(t, c, o, nil).Check(t.Context())); !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }
 
-func TestReadRefusesBadOptions(t *testing.T) {
+func TestBadTriggerOptionsAreRefused(t *testing.T) {
 	for want, o := range map[string]options.Options{
 		"--exec and --set-image do not go together":                 {Exec: "true", SetImage: []string{"a=b"}},
 		"--exec and --rollback-on-failure do not go together":       {Exec: "true", RollbackOnFailure: true},
@@ -111,7 +111,7 @@ func TestReadRefusesBadOptions(t *testing.T) {
 		"--patch: ":                                                 {Patch: "missing.yaml"},
 		"--apply: ":                                                 {Apply: "missing.yaml"},
 	} {
-		if _, _, err := Read(o); !strings.HasPrefix(fmt.Sprint(err), want) {
+		if _, _, err := trigger.Read(o); !strings.HasPrefix(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -119,11 +119,11 @@ func TestReadRefusesBadOptions(t *testing.T) {
 
 func TestCommandGetsTheRunsNamespaceAndReportsFailure(t *testing.T) {
 	var output bytes.Buffer
-	trigger := build(t, fakecluster.New(t), options.Options{Exec: `echo --token hush "$ROLLPROBE_NAMESPACE" next.*; exit 3`}, &output)
-	if err := trigger.Fire(t.Context()); !strings.Contains(fmt.Sprint(err), "exit status 3") || output.String() != "--token hush shop next.yaml\n" {
+	chosen := newTrigger(t, newFakeCluster(t), options.Options{Exec: `echo --token hush "$ROLLPROBE_NAMESPACE" next.*; exit 3`}, &output)
+	if err := chosen.Fire(t.Context()); !strings.Contains(fmt.Sprint(err), "exit status 3") || output.String() != "--token hush shop next.yaml\n" {
 		t.Errorf("got %v and the output %q", err, &output)
 	}
-	if brief, full := trigger.Action(); brief != "exec echo" || !strings.Contains(full, "hush") {
+	if brief, full := chosen.Action(); brief != "exec echo" || !strings.Contains(full, "hush") {
 		t.Errorf("the action is %q, in full %q", brief, full)
 	}
 }

@@ -1,10 +1,10 @@
-// Package fakecluster is an in-memory API server for unit tests, with deployment/web in it. It works under testing/synctest.
-package fakecluster
+package probe
 
 import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"io"
 	"path"
 	"reflect"
 	"slices"
@@ -35,7 +35,7 @@ import (
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 )
 
-const web = `
+const webManifest = `
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: web, namespace: shop, uid: web, generation: 1, resourceVersion: "1"}
@@ -49,8 +49,9 @@ status: {observedGeneration: 1, replicas: 1, updatedReplicas: 1, availableReplic
 
 var deployments = apps.SchemeGroupVersion.WithResource("deployments")
 
-// Cluster has no controllers: the Deployment is rolled out as soon as it is changed, and a test makes the pods.
-type Cluster struct {
+// fakeCluster is an in-memory API server with deployment/web in it, which works under testing/synctest.
+// It has no controllers: the Deployment is rolled out as soon as it is changed, and a test makes the pods.
+type fakeCluster struct {
 	*fake.Clientset
 	Client *cluster.Client
 	// Denied lists the resources for which an access review says no.
@@ -60,12 +61,12 @@ type Cluster struct {
 	dynamic *dynamicfake.FakeDynamicClient
 }
 
-func New(t testing.TB, others ...runtime.Object) *Cluster {
+func newFakeCluster(t testing.TB, others ...runtime.Object) *fakeCluster {
 	deployment := &unstructured.Unstructured{}
-	if err := yaml.Unmarshal([]byte(web), deployment); err != nil {
+	if err := yaml.Unmarshal([]byte(webManifest), deployment); err != nil {
 		t.Fatal(err)
 	}
-	c := &Cluster{Clientset: fake.NewSimpleClientset(others...), t: t, dynamic: dynamicfake.NewSimpleDynamicClient(runtime.NewScheme(), deployment)}
+	c := &fakeCluster{Clientset: fake.NewSimpleClientset(others...), t: t, dynamic: dynamicfake.NewSimpleDynamicClient(runtime.NewScheme(), deployment)}
 	c.Client = &cluster.Client{
 		API: c, Dynamic: c.dynamic, Namespace: "shop", Config: &rest.Config{}, Kubeconfig: clientcmd.NewDefaultClientConfig(api.Config{}, nil),
 	}
@@ -97,7 +98,7 @@ func endingWatches(tracker k8stesting.ObjectTracker) k8stesting.WatchReactionFun
 }
 
 // patch adds to client-go's fake: dry runs, strategic merges and generations.
-func (c *Cluster) patch(action k8stesting.Action) (bool, runtime.Object, error) {
+func (c *fakeCluster) patch(action k8stesting.Action) (bool, runtime.Object, error) {
 	request := action.(k8stesting.PatchActionImpl)
 	live, err := c.dynamic.Tracker().Get(deployments, "shop", request.Name)
 	if err != nil {
@@ -125,7 +126,13 @@ func (c *Cluster) patch(action k8stesting.Action) (bool, runtime.Object, error) 
 	return true, after, err
 }
 
-func (c *Cluster) Web() *workload.Workload {
+// prepare plans a run on the Deployment, with load from this process.
+func (c *fakeCluster) prepare(ctx context.Context, o Options, output io.Writer) (*Plan, error) {
+	o.Workload, o.From = "deploy/web", "local"
+	return Prepare(ctx, Cluster{client: c.Client}, o, output)
+}
+
+func (c *fakeCluster) Web() *workload.Workload {
 	w, err := workload.Find(context.Background(), c.Client, "deploy/web")
 	if err != nil {
 		c.t.Fatal(err)
@@ -134,13 +141,13 @@ func (c *Cluster) Web() *workload.Workload {
 }
 
 // Edit changes the Deployment as someone else would, with a strategic merge patch in YAML.
-func (c *Cluster) Edit(patch string) {
+func (c *fakeCluster) Edit(patch string) {
 	if _, err := c.Web().API().Patch(context.Background(), "web", types.StrategicMergePatchType, []byte(patch), meta.PatchOptions{}); err != nil {
 		c.t.Fatal(err)
 	}
 }
 
-func Pod(name string) *core.Pod {
+func readyPod(name string) *core.Pod {
 	return &core.Pod{
 		ObjectMeta: meta.ObjectMeta{
 			Name: name, Namespace: "shop", UID: types.UID(name), ResourceVersion: "1", Labels: map[string]string{"app": "web"},
@@ -150,8 +157,8 @@ func Pod(name string) *core.Pod {
 	}
 }
 
-// Service returns a Service that selects those pods. Its address is for documentation only.
-func Service(name string) *core.Service {
+// webService returns a Service that selects those pods. Its address is for documentation only.
+func webService(name string) *core.Service {
 	return &core.Service{
 		ObjectMeta: meta.ObjectMeta{Name: name, Namespace: "shop", UID: types.UID(name)},
 		Spec: core.ServiceSpec{

@@ -1,4 +1,4 @@
-package plan
+package probe
 
 import (
 	"fmt"
@@ -7,32 +7,24 @@ import (
 
 	networking "k8s.io/api/networking/v1"
 	"sigs.k8s.io/yaml"
-
-	"github.com/rollprobe/rollprobe/probe/internal/fakecluster"
-	"github.com/rollprobe/rollprobe/probe/internal/options"
 )
 
-func makePlan(t *testing.T, c *fakecluster.Cluster, env Env, flags string) (*Plan, error) {
-	o := Defaults()
-	o.Workload, o.From, env.Client = "deploy/web", "local", c.Client
-	if err := options.Bind(&o, Flags()).Parse(strings.Fields(flags)); err != nil {
+func parseFlags(t *testing.T, flags string) Options {
+	o := DefaultOptions()
+	if err := o.FlagsOf("target").Parse(strings.Fields(flags)); err != nil {
 		t.Fatal(err)
 	}
-	in, err := Read(o)
-	if err != nil {
-		return nil, err
-	}
-	return Make(t.Context(), in, env)
+	return o
 }
 
-func clusterWithIngress(t *testing.T) *fakecluster.Cluster {
-	front, ingress := fakecluster.Service("front"), &networking.Ingress{}
+func clusterWithIngress(t *testing.T) *fakeCluster {
+	front, ingress := webService("front"), &networking.Ingress{}
 	front.Spec.Selector, front.Spec.ClusterIPs = map[string]string{"app": "nginx"}, []string{"192.0.2.2"}
 	if err := yaml.Unmarshal([]byte(`{metadata: {name: shop, namespace: shop}, status: {loadBalancer: {ingress: [{ip: 192.0.2.9}]}},
 		spec: {tls: [{}], rules: [{host: shop.example, http: {paths: [{path: /cart, backend: {service: {name: web, port: {number: 80}}}}]}}]}}`), ingress); err != nil {
 		t.Fatal(err)
 	}
-	return fakecluster.New(t, fakecluster.Pod("web-1-a"), fakecluster.Service("web"), front, ingress)
+	return newFakeCluster(t, readyPod("web-1-a"), webService("web"), front, ingress)
 }
 
 func TestRouteAndEvidenceFollowTheFlags(t *testing.T) {
@@ -45,10 +37,11 @@ func TestRouteAndEvidenceFollowTheFlags(t *testing.T) {
 		"--url http://192.0.2.1/":                "direct service/web:80 http://192.0.2.1/ at : checks requests conntrack counters",
 		"--url http://a.example --pod-checks on": "unknown  http://a.example/ at : checks counters",
 	} {
-		p, err := makePlan(t, clusterWithIngress(t), Env{}, flags)
+		public, err := clusterWithIngress(t).prepare(t.Context(), parseFlags(t, flags), nil)
 		if err != nil {
 			t.Fatalf("%q: %v", flags, err)
 		}
+		p := public.checked
 		got := fmt.Sprintf("%s %s %s at %s:", p.Header.Load.Route, p.Header.Load.Via, p.Header.Load.Targets[0].URL, p.Sender.Load.Address)
 		used := []bool{p.Sender.Check, p.Sender.Ask, p.Sender.Trace.IsValid(), p.Evidence.Collectors != nil, p.Sender.Load.PodHeader != ""}
 		for i, name := range []string{"checks", "requests", "conntrack", "counters", p.Sender.Load.PodHeader} {
@@ -75,15 +68,33 @@ func TestPlanIsRefusedWithTheCause(t *testing.T) {
 	} {
 		c := clusterWithIngress(t)
 		c.Denied = []string{test.denied}
-		if _, err := makePlan(t, c, Env{}, test.flags); !strings.Contains(fmt.Sprint(err), test.want) {
+		if _, err := c.prepare(t.Context(), parseFlags(t, test.flags), nil); !strings.Contains(fmt.Sprint(err), test.want) {
 			t.Errorf("%q: got %v, want %q", test.flags, err, test.want)
 		}
 	}
 }
 
-func TestTheExporterRunsNothingInAPod(t *testing.T) {
-	p, err := makePlan(t, clusterWithIngress(t), Env{ReadOnly: true}, "--witness on")
-	if err != nil || p.Evidence.Collectors != nil || p.Evidence.Actions != nil || len(p.Evidence.Facts) != 1 {
-		t.Errorf("got %+v and %v, want only a fact that says why", p, err)
+func TestAMonitorChangesNothingAndRunsNothingInAPod(t *testing.T) {
+	o := parseFlags(t, "--witness on --from local")
+	o.Workload, o.Exec, o.RollbackOnFailure = "deploy/web", "helm upgrade", true
+	m, err := NewMonitor(Cluster{client: clusterWithIngress(t).Client}, o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, err := m.Prepare(t.Context())
+	if err != nil || p.Changes || p.Witness != "" || p.checked.Evidence.Collectors != nil || len(p.checked.Evidence.Facts) != 1 {
+		t.Errorf("got %+v and %v, want no change, and a fact that says why nothing is read", p, err)
+	}
+}
+
+func TestOnlyACommandOrAPatchIsASecretAction(t *testing.T) {
+	for flag, want := range map[string]bool{"--exec=true": true, "--patch={}": true, "--set-image=app=x": false, "--no-trigger": false} {
+		o := DefaultOptions()
+		if err := o.FlagsOf("trigger").Parse([]string{flag}); err != nil {
+			t.Fatal(err)
+		}
+		if p, err := clusterWithIngress(t).prepare(t.Context(), o, nil); err != nil || p.SecretAction != want {
+			t.Errorf("%s: got %+v and %v, want SecretAction to be %t", flag, p, err, want)
+		}
 	}
 }
