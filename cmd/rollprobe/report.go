@@ -92,7 +92,6 @@ func (a *app) explain(rec *recording.Recording, outputs scenarios.Outputs) error
 	return nil
 }
 
-// formatValue is the value of -o.
 type formatValue struct {
 	name    *string
 	allowed []string
@@ -118,7 +117,6 @@ func (a *app) outputFlags(more ...string) flagGroup {
 	})
 }
 
-// printable is the result of a command.
 type printable interface {
 	WriteText(w io.Writer, color bool) error
 	WriteJSON(io.Writer) error

@@ -29,7 +29,6 @@ type streams struct {
 	out, err io.Writer
 }
 
-// app is one invocation.
 type app struct {
 	streams
 	// name is how the user calls the program.
@@ -45,7 +44,6 @@ type app struct {
 	undoHint atomic.Pointer[string]
 }
 
-// execute runs the command line, and returns its exit code.
 func execute(ctx context.Context, s streams, args []string) int {
 	a := &app{streams: s, name: "rollprobe", progress: newProgress(s.err)}
 	if program := filepath.Base(args[0]); strings.HasPrefix(program, "kubectl-") {

@@ -24,10 +24,9 @@ const (
 	container = "agent"
 	folder    = "/rollprobe"
 	// launcher is a script that starts rollprobe. The pod waits for it, so the prober writes it last.
-	launcher = folder + "/run"
-	runLabel = "rollprobe/agent"
-	nobody   = 65534
-	// copyLimit bounds copying the program in.
+	launcher  = folder + "/run"
+	runLabel  = "rollprobe/agent"
+	nobody    = 65534
 	copyLimit = 5 * time.Minute
 )
 

@@ -46,11 +46,10 @@ type remote struct {
 	// clockSynced is closed once the agent's clock is known. wake sends the next control message at once.
 	clockSynced, wake chan struct{}
 
-	mu        sync.Mutex
-	clock     clock
-	lastReply time.Time
-	have      int
-	// configured is set once the agent has confirmed its Config.
+	mu         sync.Mutex
+	clock      clock
+	lastReply  time.Time
+	have       int
 	configured bool
 	worstError time.Duration
 	config     *sender.Config

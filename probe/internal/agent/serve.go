@@ -216,13 +216,11 @@ type control struct {
 	Stop    bool            `json:",omitempty"`
 }
 
-// reply goes from an agent to the prober.
 type reply struct {
 	Protocol int
 	// Ping is copied from a control message, which arrived at Now on the agent's clock.
-	Ping, Now time.Duration `json:",omitempty"`
-	// Configured is set once it has a Config.
-	Configured bool `json:",omitempty"`
+	Ping, Now  time.Duration `json:",omitempty"`
+	Configured bool          `json:",omitempty"`
 
 	// Batch is a small recording, and Number counts the batches from 1.
 	Batch  []byte `json:",omitempty"`

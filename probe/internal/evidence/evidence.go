@@ -37,7 +37,6 @@ type Context struct {
 	ReadOnly bool
 }
 
-// Plan is how a run will gather evidence.
 type Plan struct {
 	// Sender is for the sources that work from where load is sent.
 	Sender *sender.Config
@@ -58,7 +57,6 @@ const (
 	Ended
 )
 
-// Collector gathers one source's facts during a run.
 type Collector interface {
 	// Step is called about 20 times a second, and once at Ended. It says what it is waiting for, if anything.
 	// An End stops the run.

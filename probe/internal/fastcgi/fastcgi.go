@@ -61,7 +61,6 @@ func EncodeParams(params map[string]string) ([]byte, error) {
 	return out, nil
 }
 
-// AppendParam adds one short parameter.
 func AppendParam(out []byte, name, value string) []byte {
 	var pair [64]byte
 	return appendRecord(out, typeParams, appendPair(pair[:0], name, value))

@@ -33,7 +33,6 @@ const (
 	closeLimit = 500 * time.Millisecond
 )
 
-// Counters reads how many TCP segments a set of pods has received.
 type Counters struct {
 	pods []*podCounter
 	// total counts the workload's pods, and problem says why one of them is not read.
@@ -231,7 +230,6 @@ while [ $left -gt 0 ] && read -r request && [ "$request" = read ]; do
 	echo "$received"
 done`
 
-// execFunc runs a command in one container.
 type execFunc func(ctx context.Context, in io.Reader, out io.Writer, command ...string) error
 
 // counter is a shell in one pod.

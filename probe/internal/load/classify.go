@@ -114,7 +114,6 @@ func badStatus(status int, detail string) error {
 	return &failure{name: "http-" + strconv.Itoa(status), detail: detail}
 }
 
-// recordError records any error in r. err may be nil.
 func recordError(r *recording.Request, err error) {
 	switch named, is := errors.AsType[*failure](err); {
 	case err == nil:

@@ -53,7 +53,6 @@ type target struct {
 	transport
 }
 
-// New checks config and prepares its requests.
 func New(config Config) (*Client, error) {
 	c := &Client{Epoch: time.Now(), Lookup: LookupDNS, config: config, wantBody: []byte(config.ExpectBody), inFlightLimit: maxInFlight}
 	c.config.Shards, c.encodings = max(1, config.Shards), map[encodingKey]any{}

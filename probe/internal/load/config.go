@@ -146,7 +146,6 @@ type packedConfig struct {
 	BodyOf []int
 }
 
-// MarshalJSON writes each body once.
 func (c Config) MarshalJSON() ([]byte, error) {
 	packed, indexes := packedConfig{plainConfig: plainConfig(c)}, map[bodyID]int{}
 	packed.Targets = slices.Clone(c.Targets)
@@ -160,7 +159,6 @@ func (c Config) MarshalJSON() ([]byte, error) {
 	return json.Marshal(packed)
 }
 
-// UnmarshalJSON makes the targets share their bodies again.
 func (c *Config) UnmarshalJSON(data []byte) error {
 	var packed packedConfig
 	if err := json.Unmarshal(data, &packed); err != nil {

@@ -61,7 +61,6 @@ type conn struct {
 	writeErr, readErr error
 }
 
-// handshake readies a new connection for requests.
 func (c *conn) handshake(config *tls.Config) error {
 	c.buffers = bufferPool.Get().(*buffers)
 	c.reader.Reset(c)

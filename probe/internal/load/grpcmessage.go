@@ -79,7 +79,6 @@ func stringField(number protowire.Number, value string) []byte {
 	return protowire.AppendString(protowire.AppendTag(nil, number, protowire.BytesType), value)
 }
 
-// framed returns the message as it is sent.
 func (m *grpcMessage) framed(s *h2Session, deadline time.Time) ([]byte, error) {
 	if known := m.encoded.Load(); known != nil {
 		return known.framed, known.err

@@ -22,7 +22,6 @@ const (
 
 type Lookup func(ctx context.Context, host string) ([]netip.Addr, error)
 
-// LookupDNS is the usual Lookup.
 func LookupDNS(ctx context.Context, host string) ([]netip.Addr, error) {
 	return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 }

@@ -37,7 +37,6 @@ func newStallDetector(timeout time.Duration) *stallDetector {
 	return d
 }
 
-// start runs the heartbeat until stop is called.
 func (d *stallDetector) start(epoch time.Time) (stop func()) {
 	ctx, stop := context.WithCancel(context.Background())
 	d.lastHeartbeat.Store(int64(time.Since(epoch)))

@@ -30,7 +30,6 @@ import (
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 )
 
-// Printer holds the settings that all manifests share.
 type Printer struct {
 	// Name is that of every object. Namespace may be empty.
 	Name, Namespace string

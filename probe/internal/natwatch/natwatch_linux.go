@@ -78,7 +78,6 @@ func Start(remote netip.AddrPort) (*Watcher, error) {
 	return w, nil
 }
 
-// Close ends the subscription.
 func (w *Watcher) Close() {
 	_ = w.events.Close()
 	_ = w.queries.Close()

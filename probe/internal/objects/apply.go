@@ -24,7 +24,6 @@ import (
 	"github.com/rollprobe/rollprobe/probe/internal/ownership"
 )
 
-// Describe gives an object's KIND/NAME.
 func Describe(object *unstructured.Unstructured) string {
 	return strings.ToLower(object.GetKind()) + "/" + object.GetName()
 }

@@ -59,7 +59,6 @@ func (f Flag) Clear(o *Options) {
 	}
 }
 
-// Bind returns flags that set o.
 func Bind(o *Options, flags []Flag) *pflag.FlagSet {
 	set := pflag.NewFlagSet("", pflag.ContinueOnError)
 	set.SortFlags = false

@@ -14,7 +14,6 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// MaxFile limits a file that an option names.
 const MaxFile = 16 << 20
 
 type Options struct {

@@ -38,7 +38,6 @@ type Env struct {
 	ReadOnly bool
 }
 
-// Plan is a run that is ready to start.
 type Plan struct {
 	*Inputs
 	Env

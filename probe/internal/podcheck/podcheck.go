@@ -29,7 +29,6 @@ const (
 	heartbeat   = time.Second
 )
 
-// Pod is a pod that has an address.
 type Pod struct {
 	UID string
 	IP  netip.Addr

@@ -125,7 +125,6 @@ func (s *Spec) fileTargets() (targets []vegeta.Target, err error) {
 	return targets, err
 }
 
-// Describe says what the load is, for a recording's header.
 func (s *Spec) Describe(config load.Config) recording.Load {
 	described := recording.Load{
 		Protocol: config.Protocol, Rate: config.Rate, Connections: s.connections(config.Protocol),
@@ -137,7 +136,6 @@ func (s *Spec) Describe(config load.Config) recording.Load {
 	return described
 }
 
-// Notes tells the user when the protocol was chosen from the Service's port.
 func (s *Spec) Notes(config load.Config, to Destination) []string {
 	if s.options.Protocol == "" && config.Protocol == to.Scheme && load.ProtocolOf(to.Scheme).NoteIfInferred {
 		return []string{"Load is " + config.Protocol + ", going by the Service's port: --protocol chooses another."}

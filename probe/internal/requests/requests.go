@@ -23,8 +23,7 @@ import (
 // Spec is the load, as far as it is known before a route is.
 type Spec struct {
 	// URL is where the user said that load goes, or nil.
-	URL *url.URL
-	// Host is the Host header, if the user gave one.
+	URL  *url.URL
 	Host string
 
 	options options.Options
@@ -106,7 +105,6 @@ func Read(o options.Options, routeNamed bool) (_ *Spec, err error) {
 	return s, err
 }
 
-// protocolNames lists the values of --protocol.
 func protocolNames() (names []string) {
 	for _, p := range load.Protocols {
 		names = slices.Concat(names, p.Schemes, strings.Fields(p.Alias))

@@ -82,7 +82,6 @@ func readTargets(path string, defaults vegeta.Target) ([]vegeta.Target, error) {
 	return targets, nil
 }
 
-// block is the text of one target.
 type block struct {
 	line int
 	text string

@@ -206,7 +206,6 @@ func (r *Run) collect(ctx context.Context, stage evidence.Stage) (waiting string
 	return waiting, end
 }
 
-// Pods, GoodAnswers and ShowWaiting are for the collectors.
 func (r *Run) Pods() []*core.Pod { return r.targets[0].watcher.Pods() }
 
 func (r *Run) GoodAnswers() int { return r.recorder.Counts().OK }

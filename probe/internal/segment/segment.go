@@ -71,7 +71,6 @@ func (s *Segment) request(r recording.Request) (phase string) {
 	return phase
 }
 
-// Baseline is the length of the part before the trigger.
 func (s *Segment) Baseline() time.Duration { return s.trigger - s.from }
 
 func (s *Segment) Size() int { return s.data.Len() }

@@ -40,7 +40,6 @@ type Sink interface {
 	Request(recording.Request)
 }
 
-// Sender sends load from this process.
 type Sender struct {
 	config Config
 	sink   Sink

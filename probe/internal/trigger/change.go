@@ -33,7 +33,6 @@ type Change struct {
 	Warnings []error
 }
 
-// written is an object as it was before a write.
 type written struct {
 	api    dynamic.ResourceInterface
 	before *unstructured.Unstructured

@@ -32,7 +32,6 @@ var command = Kind{
 	},
 }
 
-// shell runs the user's own deploy command.
 type shell struct {
 	client    *cluster.Client
 	line, dir string

@@ -8,7 +8,6 @@ import (
 	"github.com/rollprobe/rollprobe/probe/internal/workload"
 )
 
-// Wait leaves it to someone else to start the rollout.
 var Wait = Kind{
 	Flag: options.Flag{
 		Name: "no-trigger", Usage: "wait for someone else's rollout", Field: func(o *options.Options) any { return &o.NoTrigger },

@@ -220,12 +220,10 @@ func Unfinished(ctx context.Context, w *workload.Workload) bool {
 	return s != nil
 }
 
-// Warning says that a tuning of w is unfinished, and what to do.
 func Warning(w *workload.Workload) string {
 	return fmt.Sprintf("a tuning of %s is running, or was killed and left trial settings: wait for it, or run: %s", w, RestoreCommand(w))
 }
 
-// RestoreCommand is the shell command that puts w back.
 func RestoreCommand(w *workload.Workload) string {
 	command := fmt.Sprintf("rollprobe tune %s --restore -n %s", w, w.Client.Namespace)
 	if access := w.Client.Kubeconfig.ConfigAccess(); access.IsExplicitFile() {

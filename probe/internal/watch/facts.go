@@ -231,7 +231,6 @@ type template struct {
 	complete bool
 }
 
-// Undo is the return to an earlier pod template.
 type Undo struct {
 	At time.Time
 	// Image is set when only this image came back, as by OpenShift's image trigger.

@@ -16,7 +16,6 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// Snapshot is where a rollout stands.
 type Snapshot struct {
 	workload.State
 	// Changes counts the edits that start a rollout, and ChangedAt is the time of the latest.
@@ -50,7 +49,6 @@ type Obstacle struct {
 	Allowance time.Duration
 }
 
-// Steady reports whether nothing is rolling.
 func (s Snapshot) Steady() bool {
 	return s.Complete && s.Stopping == 0 && s.Down == 0 && s.Old+s.New >= s.Desired && s.NewReady == s.New
 }

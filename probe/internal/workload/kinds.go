@@ -40,7 +40,6 @@ type Kind struct {
 	startSubresource string
 }
 
-// Info is what a recording says of the kind.
 func (k *Kind) Info() recording.Kind {
 	info := k.strategy
 	info.APIVersion = k.Resource.GroupVersion().String()

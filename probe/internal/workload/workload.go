@@ -124,7 +124,6 @@ func (w *Workload) Reference() meta.OwnerReference {
 	return meta.OwnerReference{APIVersion: w.Object.GetAPIVersion(), Kind: w.Kind.Name, Name: w.Name, UID: w.Object.GetUID()}
 }
 
-// API returns the client for the workload's kind in its namespace.
 func (w *Workload) API() dynamic.ResourceInterface {
 	return w.Client.Dynamic.Resource(w.Kind.Resource).Namespace(w.Client.Namespace)
 }
@@ -162,7 +161,6 @@ func Template(of *unstructured.Unstructured) core.PodTemplateSpec {
 	return template
 }
 
-// State returns the state of the workload as it was fetched.
 func (w *Workload) State() State { return w.Kind.State(w.Object) }
 
 func (k *Kind) State(of *unstructured.Unstructured) State {

@@ -41,7 +41,6 @@ type Run struct {
 	Budget                  recording.Budget
 }
 
-// Record writes the run and reads it back.
 func (r Run) Record(t testing.TB) *recording.Recording {
 	t.Helper()
 	r.Pods, r.Rate = cmp.Or(r.Pods, 3), cmp.Or(r.Rate, 100)

@@ -102,7 +102,6 @@ func (p *Path) RoutesToUnreadyPods() bool { return p.Workload != nil && p.Worklo
 
 func (p *Path) dropsFrom(t time.Duration) []Drop { return p.Drops[p.DropsBefore(t):] }
 
-// Protocol is what the load speaks to the first hop.
 type Protocol string
 
 func (p Protocol) IsGRPC() bool      { return p == "grpc" || p == "grpcs" }

@@ -203,7 +203,6 @@ func (p *Pod) matchLivenessFailure(crash *Crash) {
 	}
 }
 
-// Server returns the container that takes the Service's traffic.
 func (p *Pod) Server() recording.ContainerSpec { return p.Spec.Server() }
 
 func (p *Pod) sleepOf(container recording.ContainerSpec) time.Duration {

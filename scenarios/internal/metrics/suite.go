@@ -43,7 +43,6 @@ func targetsOf(suite *report.Suite) map[Identity]*Target {
 	return targets
 }
 
-// Write writes the metrics of a suite's runs in Prometheus's text format.
 func Write(suite *report.Suite, w io.Writer) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(BuildInfo())

@@ -103,7 +103,6 @@ func (t *Target) addDrops(p *phase, failure string, count int) {
 	p.errors[failure] += count
 }
 
-// Request counts a request as it finishes.
 func (t *Target) Request(phaseName string, r recording.Request) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -29,7 +29,6 @@ type Outputs struct {
 	MetricsFile, Pushgateway string
 }
 
-// Flags binds the flags that name the files.
 func (o *Outputs) Flags() *pflag.FlagSet {
 	f := pflag.NewFlagSet("", pflag.ContinueOnError)
 	f.SortFlags = false

@@ -16,7 +16,6 @@ import (
 
 var errManifest = errors.New("this is a Kubernetes manifest, not a scenario: write a scenario that names it under manifests or apply")
 
-// fileReader turns the documents of one file into scenarios.
 type fileReader struct {
 	newScenario Reader
 	path        string

@@ -172,7 +172,6 @@ func (s Scenario) refersTo(path string) bool {
 	})
 }
 
-// within reports whether path is dir, or is inside it.
 func within(path, dir string) bool {
 	relative, err := filepath.Rel(disk.Abs(dir), disk.Abs(path))
 	return err == nil && filepath.IsLocal(relative)

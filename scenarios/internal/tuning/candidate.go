@@ -15,7 +15,6 @@ import (
 	"github.com/rollprobe/rollprobe/report"
 )
 
-// The settings that tuning may change.
 const (
 	preStop        = "preStop"
 	grace          = "grace"

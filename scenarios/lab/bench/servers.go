@@ -18,7 +18,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// bench is what the measures share.
 type bench struct {
 	ctx                    context.Context
 	dir                    string

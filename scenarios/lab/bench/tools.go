@@ -19,7 +19,6 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// outcome is one run of one tool.
 type outcome struct {
 	usage
 	tally
@@ -32,7 +31,6 @@ type outcome struct {
 // microseconds is the CPU time for each request, from the start of the process to its end.
 func (o outcome) microseconds() float64 { return o.cpu.Seconds() * 1e6 / float64(o.good+o.failed) }
 
-// A tool sends a load.
 type tool func(schedule) (outcome, error)
 
 func (b *bench) rollprobe(s server, connections string) tool {
