@@ -38,7 +38,7 @@ type Status struct {
 	// Revision is the controller's own name for the template, once it has given one.
 	Revision string   `json:"revision,omitempty"`
 	Images   []string `json:"images,omitempty"`
-	// Containers names those of the template. A pod's others were injected.
+	// Containers names the template's containers. Any others in a pod were injected.
 	Containers []string `json:"containers,omitempty"`
 	Desired    int      `json:"desired"`
 	Updated    int      `json:"updated"`
@@ -80,7 +80,7 @@ type ContainerState struct {
 	Restarts int    `json:"restarts,omitempty"`
 	// Waiting is the kubelet's reason for not running it yet.
 	Waiting string `json:"waiting,omitempty"`
-	// Exit is set when it has stopped, and LastExit when an earlier run of it did.
+	// Exit is set when the container has stopped. LastExit is from before its latest restart.
 	Exit     *Exit `json:"exit,omitempty"`
 	LastExit *Exit `json:"lastExit,omitempty"`
 }
@@ -91,7 +91,7 @@ type Exit struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// PodSpec is the part of a pod's spec that bears on starting and stopping.
+// PodSpec is the part of a pod's spec that affects starting and stopping.
 type PodSpec struct {
 	Grace time.Duration `json:"grace"`
 	// Port is the pod's port that the Service sends traffic to, or 0 when it is not known.
@@ -141,7 +141,7 @@ type Hook struct {
 	Kind string `json:"kind"`
 	// Sleep is how long it is known to sleep first.
 	Sleep time.Duration `json:"sleep,omitempty"`
-	// DoesMore is set when it does anything but that sleep, so that its length is not known.
+	// DoesMore is set when the hook does more than sleep, so that its duration is not known.
 	DoesMore bool `json:"doesMore,omitempty"`
 }
 
@@ -176,7 +176,7 @@ type Event struct {
 }
 
 // Check is a connection made straight to a pod. The fact's time is when it began.
-// Of a run of checks with one outcome, only some are recorded, always with the first and the last.
+// When consecutive checks have the same outcome, only some are recorded, including the first and the last.
 type Check struct {
 	Pod  string        `json:"pod"`
 	Port int           `json:"port"`
@@ -187,7 +187,7 @@ type Check struct {
 	Error string `json:"error,omitempty"`
 }
 
-// Gap is an interval, ending at the fact's time, in which a watch was blind.
+// Gap is an interval, ending at the fact's time, in which a watch was disconnected.
 // What happened in it is recorded at its end.
 type Gap struct {
 	From     time.Duration `json:"from"`
@@ -195,7 +195,7 @@ type Gap struct {
 	Reason   string        `json:"reason,omitempty"`
 }
 
-// Sender describes a source of load. Facts with one index add to each other.
+// Sender describes a source of load. Several facts with the same index describe the same sender.
 type Sender struct {
 	Index int    `json:"index"`
 	Node  string `json:"node,omitempty"`
@@ -213,13 +213,13 @@ type Turnover struct {
 	// Closed counts those that the server ended with GOAWAY or a clean close frame, and Cut the rest that it ended.
 	Closed int `json:"closed,omitempty"`
 	Cut    int `json:"cut,omitempty"`
-	// Resent counts the requests, of either lane, that the server did nothing with and that were sent once more.
+	// Resent counts the requests, of either lane, that were sent again because the server had not processed them.
 	Resent int `json:"resent,omitempty"`
-	// Reconnected counts the held WebSockets that were open again, after Away in all and LongestAway at worst.
+	// Reconnected counts the WebSockets that were reopened. Away is the total time that took, and LongestAway the longest.
 	Reconnected int           `json:"reconnected,omitempty"`
 	Away        time.Duration `json:"away,omitempty"`
 	LongestAway time.Duration `json:"longestAway,omitempty"`
-	// StillAway counts those that were not, when load ended.
+	// StillAway counts those that were still disconnected when load ended.
 	StillAway int `json:"stillAway,omitempty"`
 }
 
@@ -248,7 +248,7 @@ type Counters struct {
 	Problem string `json:"problem,omitempty"`
 }
 
-// RestHigh is the most that the pods are taken to receive with no load. Probes bunch, so a short rest may have missed them.
+// RestHigh is the highest rate to expect with no load. It allows for the kubelet's probes, which a short reading may miss.
 func (c Counters) RestHigh() float64 {
 	return max(1.5*c.Probes, slices.Max(append([]float64{0}, c.Rest...)))
 }

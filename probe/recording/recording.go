@@ -175,9 +175,9 @@ const (
 const (
 	// H2Reset means that the server reset the stream.
 	H2Reset = "h2-reset"
-	// H2GoAway means that it ended the connection with an error code, under a stream that it had taken.
+	// H2GoAway means that it ended the connection with an error code, during a stream that it had accepted.
 	H2GoAway = "h2-goaway"
-	// H2Refused means that it would not take the stream, on a second connection either.
+	// H2Refused means that it refused the stream, also on a second connection.
 	H2Refused      = "h2-refused"
 	GRPCNotServing = "grpc-not-serving"
 	// WSCut means that a WebSocket ended with no close frame, WSError that it was closed with an
@@ -187,7 +187,7 @@ const (
 	WSClosed = "ws-closed"
 )
 
-// ProberStalled is the error of an unsent request that came up too late, or timed out while the prober was behind.
+// ProberStalled is the error of an unsent request that was too far overdue, or timed out while the prober was behind.
 const ProberStalled = "prober-stalled"
 
 // Why a gRPC message that was given as JSON went unsent.
@@ -205,7 +205,7 @@ const (
 	HealthCheck = "/grpc.health.v1.Health/Check"
 )
 
-// Request is one request and its fate. Times are stored to the microsecond.
+// Request is one request and its outcome. Times are stored to the microsecond.
 type Request struct {
 	Seq uint64
 	// Due is when the pacer wanted it sent. Latency counts from here.
@@ -241,7 +241,7 @@ const LateAfter = 100 * time.Millisecond
 // TooManyLate reports whether so many of the requests sent were late that the rate was not held.
 func TooManyLate(late, sent int) bool { return late > max(1, sent/20) }
 
-// Words for load that runs without end, and is cut into recordings.
+// These are for the exporter, whose endless load is split into recordings.
 const (
 	// Steady is the phase of a request that was due in no rollout.
 	Steady = "steady"

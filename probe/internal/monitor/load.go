@@ -20,7 +20,6 @@ const (
 	replanEvery = time.Minute
 )
 
-// inbox collects the facts and requests that arrive between two ticks.
 type inbox struct {
 	mu       sync.Mutex
 	facts    []recording.Fact

@@ -134,7 +134,7 @@ func (s *simulation) replace(old int, drops time.Duration) {
 	s.see(recording.Fact{Pod: &recording.Pod{UID: fmt.Sprint(old), Deleting: true, Gone: true}})
 }
 
-// want lets all settle, and compares each recording's trigger, its drops before and after that, and its end.
+// want waits until everything has settled, and compares each recording's trigger, its drops before and after that, and its end.
 func (s *simulation) want(want ...string) {
 	s.Helper()
 	s.pass(time.Minute)

@@ -80,7 +80,6 @@ func (o Options) Resolve(name string) string {
 	return filepath.Join(o.Dir, name)
 }
 
-// Pairs reads the KEY=VALUE arguments of flag.
 func Pairs(flag string, arguments []string) (map[string]string, error) {
 	read := map[string]string{}
 	for _, argument := range arguments {

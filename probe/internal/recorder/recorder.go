@@ -57,7 +57,6 @@ func New(header recording.Header, path string) (*Recorder, error) {
 	return r, nil
 }
 
-// CannotWrite adds the way out to an error about the file.
 func CannotWrite(err error) error {
 	return fmt.Errorf("cannot write the recording (%w): pass --record with a path that can be written", err)
 }

@@ -29,9 +29,9 @@ var rescore = flag.String("rescore", "", "score the recordings that an earlier r
 // score counts drops. The truth is the pod that the kernel's connection tracking saw each connection go to.
 type score struct {
 	drops, withCause int
-	// known have a truth. Of those, named name one pod and right name the true one.
+	// known counts the drops whose true pod is known, named those of them that name one pod, and right those that name the true one.
 	known, named, right int
-	// alone are the known drops of the runs in which one pod stopped at a time.
+	// alone counts the known drops of the runs in which one pod stopped at a time.
 	alone, aloneNamed int
 }
 
@@ -52,7 +52,7 @@ func (s score) row(name string) string {
 		share(s.right, s.named), share(s.aloneNamed, s.alone))
 }
 
-// accuracyCases are the catalog's broken examples, and those about stopping again with one pod at a time.
+// accuracyCases are the catalog's broken examples. Those about stopping pods are also run with one pod stopping at a time.
 func accuracyCases(t *testing.T) []*scenarios.Scenario {
 	cases := slices.DeleteFunc(catalog(t), func(s *scenarios.Scenario) bool { return s.ExpectCause == "" })
 	for _, s := range catalog(t) {

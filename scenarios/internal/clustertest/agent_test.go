@@ -10,12 +10,12 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-func (s site) leftovers() string {
+func (s fixture) leftovers() string {
 	return s.kubectl("get", "pods,jobs,leases,configmaps", "-l", "app.kubernetes.io/managed-by=rollprobe", "-o", "name") +
 		s.kubectl("get", "deployments", "-l", "rollprobe/tuning", "-o", "name")
 }
 
-func (s site) wantNothingLeft() {
+func (s fixture) wantNothingLeft() {
 	s.Helper()
 	if left := s.leftovers(); left != "" {
 		s.Errorf("it left %s", left)

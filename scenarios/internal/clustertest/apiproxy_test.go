@@ -22,7 +22,7 @@ type apiProxy struct {
 	net.Listener
 	kubeconfig string
 	// expire makes watches of pods ask for a version that the server has forgotten, until pods are listed again.
-	// One would not do: it may be cut, or reach a server that is still starting, before it gets its 410.
+	// Changing only one watch is not enough: it may be cut, or reach a server that is still starting, before it gets its 410.
 	expire atomic.Bool
 	// relists counts the lists of pods.
 	relists atomic.Int32

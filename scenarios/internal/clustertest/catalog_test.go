@@ -25,7 +25,7 @@ func catalog(t *testing.T) []*scenarios.Scenario {
 }
 
 // deployScenario deploys a scenario's manifests, and unlike a suite does not wait for their removal.
-func deployScenario(t *testing.T, s *scenarios.Scenario) site {
+func deployScenario(t *testing.T, s *scenarios.Scenario) fixture {
 	t.Helper()
 	cluster, remove, err := s.Setup.Deploy(t.Context(), probe.Cluster{}, s.Options)
 	if err != nil {
@@ -33,7 +33,7 @@ func deployScenario(t *testing.T, s *scenarios.Scenario) site {
 	}
 	t.Cleanup(func() { go func() { _ = remove() }() })
 	s.Setup, s.Namespace, s.From = probe.Setup{}, cluster.Namespace, "local"
-	deployed := site{t, cluster.Namespace}
+	deployed := fixture{t, cluster.Namespace}
 	deployed.awaitRoutes()
 	return deployed
 }

@@ -46,7 +46,7 @@ type revision struct {
 }
 
 type controller struct {
-	site
+	fixture
 	ctx       context.Context
 	resource  schema.GroupVersionResource
 	object    custom
@@ -63,7 +63,7 @@ var (
 )
 
 // deployCustom deploys a workload named web, and controls it until the test ends.
-func deployCustom(t *testing.T, resource schema.GroupVersionResource, manifest string) site {
+func deployCustom(t *testing.T, resource schema.GroupVersionResource, manifest string) fixture {
 	t.Helper()
 	s := goServer(t, "{spec: {replicas: 0}}")
 	s.kubectl("delete", "-f", app("go-server"))
@@ -72,7 +72,7 @@ func deployCustom(t *testing.T, resource schema.GroupVersionResource, manifest s
 		s.kubectl("wait", "--for", "condition=Established", "-f", app("custom-kinds"))
 	})
 	s.kubectl("apply", "-f", app(manifest))
-	c, done := &controller{site: s, ctx: t.Context(), resource: resource}, make(chan struct{})
+	c, done := &controller{fixture: s, ctx: t.Context(), resource: resource}, make(chan struct{})
 	go func() {
 		defer close(done)
 		for ; c.ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {

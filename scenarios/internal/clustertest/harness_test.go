@@ -40,9 +40,9 @@ func connect() {
 	kube, kubeAny = kubernetes.NewForConfigOrDie(restConfig), dynamic.NewForConfigOrDie(restConfig)
 }
 
-// site is a namespace with an application in it. Each test has its own, and so its own Service
+// fixture is a namespace with an application in it. Each test has its own, and so its own Service
 // addresses, which no NAT entry from another test can match.
-type site struct {
+type fixture struct {
 	*testing.T
 	namespace string
 }
@@ -63,7 +63,7 @@ func app(name string) string {
 	return path
 }
 
-func deploy(t *testing.T, workload, patch string, apps ...string) site {
+func deploy(t *testing.T, workload, patch string, apps ...string) fixture {
 	t.Helper()
 	options, setup := probe.DefaultOptions(), probe.Setup{Patch: patch}
 	options.Workload, options.Timeout = workload, 3*time.Minute
@@ -75,13 +75,13 @@ func deploy(t *testing.T, workload, patch string, apps ...string) site {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { go func() { _ = remove() }() })
-	s := site{t, cluster.Namespace}
+	s := fixture{t, cluster.Namespace}
 	s.awaitRoutes()
 	return s
 }
 
 // goServer deploys the well-behaved server as deploy/web.
-func goServer(t *testing.T, patch string) site {
+func goServer(t *testing.T, patch string) fixture {
 	t.Helper()
 	return deploy(t, "deploy/web", patch, "go-server")
 }
@@ -98,23 +98,23 @@ func must(t *testing.T, input string, command ...string) string {
 	return string(output)
 }
 
-func (s site) kubectl(args ...string) string {
+func (s fixture) kubectl(args ...string) string {
 	s.Helper()
 	return must(s.T, "", append([]string{"kubectl", "-n", s.namespace}, args...)...)
 }
 
 // patch takes YAML, which kubectl does not when it starts with a brace.
-func (s site) patch(object, patch string, flags ...string) {
+func (s fixture) patch(object, patch string, flags ...string) {
 	s.Helper()
 	s.kubectl(append([]string{"patch", object, "-p", "\n---\n" + patch}, flags...)...)
 }
 
-func (s site) apply(manifest string) {
+func (s fixture) apply(manifest string) {
 	s.Helper()
 	must(s.T, "---\n"+manifest, "kubectl", "-n", s.namespace, "apply", "-f", "-")
 }
 
-func (s site) field(object, path string) string {
+func (s fixture) field(object, path string) string {
 	s.Helper()
 	return s.kubectl("get", object, "-o", "jsonpath={"+path+"}")
 }
@@ -207,18 +207,18 @@ func failureSummary(output string) string {
 		r.Bursts[:min(len(r.Bursts), 10)], r.Findings, r.Notes, r.Reach, r.Verdict, r.Summary)
 }
 
-func (s site) runArguments(args ...string) []string {
+func (s fixture) runArguments(args ...string) []string {
 	return slices.Concat([]string{"run", "-n", s.namespace, "--yes", "-o", "json", "--baseline-time", "2s", "--response-timeout", "3s"}, args)
 }
 
 // run starts 'rollprobe run' on the node, sending its own load unless args say otherwise.
-func (s site) run(args ...string) *process {
+func (s fixture) run(args ...string) *process {
 	s.Helper()
 	return start(s.T, append([]string{binary}, s.runArguments(append([]string{"--from", "local"}, args...)...)...)...)
 }
 
 // runOutside starts it where only the API server and the nodes' own addresses route.
-func (s site) runOutside(args ...string) *process {
+func (s fixture) runOutside(args ...string) *process {
 	s.Helper()
 	return start(s.T, append([]string{lab, "laptop", binary}, s.runArguments(args...)...)...)
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // injectSidecars adds a container named envoy to each new pod of the namespace, by an admission webhook as a service mesh does.
-func (s site) injectSidecars() {
+func (s fixture) injectSidecars() {
 	s.Helper()
 	const patch = `[{"op": "add", "path": "/spec/containers/-", "value": {"name": "envoy", "image": "busybox:1.37",
 		"securityContext": {"runAsUser": 1337}, "command": ["sh", "-c", "trap exit TERM; sleep 999 & wait"]}}]`

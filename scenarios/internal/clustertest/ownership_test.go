@@ -16,8 +16,8 @@ import (
 
 const chart = "scenarios/internal/clustertest/testdata/chart"
 
-// installChart replaces the site's application with the chart's deploy/shop.
-func (s site) installChart(flags ...string) {
+// installChart replaces the fixture's application with the chart's deploy/shop.
+func (s fixture) installChart(flags ...string) {
 	s.Helper()
 	s.kubectl("delete", "-f", app("go-server"))
 	must(s.T, "", append([]string{"helm", "install", "shop", chart, "-n", s.namespace, "--wait"}, flags...)...)
@@ -26,7 +26,7 @@ func (s site) installChart(flags ...string) {
 
 // watchHandbacks returns a check that rollprobe gave up its fields only when the controller had observed the spec.
 // Sooner, the controller may never apply the progress deadline.
-func (s site) watchHandbacks(name string) (check func()) {
+func (s fixture) watchHandbacks(name string) (check func()) {
 	s.Helper()
 	changes, err := kube.AppsV1().Deployments(s.namespace).Watch(s.Context(),
 		meta.ListOptions{FieldSelector: "metadata.name=" + name, ResourceVersion: s.field("deploy/"+name, ".metadata.resourceVersion")})
@@ -62,24 +62,24 @@ func TestHelmCanStillChangeWhatRollprobeHasWritten(t *testing.T) {
 	t.Parallel()
 	const sleepFour, hook = "lifecycle: {preStop: {sleep: {seconds: 4}}}", ".spec.template.spec.containers[0].lifecycle.preStop"
 	quick := []string{"deploy/shop", "--from", "local", "--witness", "off", "--baseline-time", "500ms", "--settle-time", "500ms", "--rate", "20"}
-	tune := func(s site, flags ...string) *process {
+	tune := func(s fixture, flags ...string) *process {
 		return start(s.T, append(append([]string{binary, "tune", "-n", s.namespace, "--yes", "--try", "preStop=4s"}, quick...), flags...)...)
 	}
-	for name, change := range map[string]func(site){
-		"tune":        func(s site) { tune(s).exits(0) },
-		"tune --keep": func(s site) { tune(s, "--keep").exits(0) },
-		"tune --restore": func(s site) {
+	for name, change := range map[string]func(fixture){
+		"tune":        func(s fixture) { tune(s).exits(0) },
+		"tune --keep": func(s fixture) { tune(s, "--keep").exits(0) },
+		"tune --restore": func(s fixture) {
 			killed := tune(s)
 			killed.await("rolling the settings in")
 			killed.signal(os.Kill)
 			s.tune("deploy/shop", "--restore").exits(0)
 		},
-		"--patch": func(s site) { s.run(append(quick, "--patch", containerPatch("web", sleepFour))...).passes(1) },
-		"--apply": func(s site) {
+		"--patch": func(s fixture) { s.run(append(quick, "--patch", containerPatch("web", sleepFour))...).passes(1) },
+		"--apply": func(s fixture) {
 			manifests := must(s.T, "", "helm", "template", chart, "--set", "sleep=4,replicas=1,edition=2")
 			s.run(append(quick, "--apply", write(s.T, "shop.yaml", manifests))...).passes(1)
 		},
-		"--set-image, rolled back": func(s site) {
+		"--set-image, rolled back": func(s fixture) {
 			s.run(append(quick, "--set-image", "web="+missingImage, "--stall-timeout", "1s", "--rollback-on-failure")...).gives(report.RolloutFailed)
 		},
 	} {

@@ -11,7 +11,7 @@ import (
 	"github.com/rollprobe/rollprobe/report"
 )
 
-// An abrupt server shows that load really crossed the Service: only then does it meet a race.
+// abrupt makes the server exit at once. Load that then meets an endpoint race must have crossed the Service.
 const abrupt = `{spec: {template: {spec: {containers: [{name: web, args: [-on-signal=exit], lifecycle: null}]}}}}`
 
 func TestOtherWaysToAService(t *testing.T) {
@@ -71,7 +71,7 @@ func TestOtherWaysToAService(t *testing.T) {
 }
 
 // certificateFor returns the files of a self-signed certificate for a subject's alternative name, and of its key.
-func (s site) certificateFor(name string) (certificate, key string) {
+func (s fixture) certificateFor(name string) (certificate, key string) {
 	s.Helper()
 	dir := s.TempDir()
 	certificate, key = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")

@@ -109,7 +109,7 @@ func TestExporterUnderARealPrometheus(t *testing.T) {
 	}
 }
 
-// checkShippedQueries wants an answer to each, shortly after a rollout that dropped requests.
+// checkShippedQueries checks that each example query has a result, shortly after a rollout that dropped requests.
 func checkShippedQueries(p prometheus, namespace string) {
 	p.Helper()
 	fill := strings.NewReplacer("$namespace", namespace, "$workload", "deployment/web", "$__rate_interval", "5m", "$__range", "1h",

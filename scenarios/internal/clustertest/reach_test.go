@@ -9,7 +9,7 @@ import (
 )
 
 // addFront deploys deploy/nginx before service/web, and returns its URL from outside the cluster.
-func (s site) addFront() string {
+func (s fixture) addFront() string {
 	s.Helper()
 	const locations = `location /redirect { return 301 https://shop.test/cart?token=hush; }
         location /static { return 200 "<html>We will be back soon. Thank you for your patience.</html>"; }
@@ -48,7 +48,7 @@ func TestLoadThatMissesThePodsRollsNothing(t *testing.T) {
 	wantText(t, redirected.stderr.String(), "witness", "TCP counters")
 	s.runOutside("deploy/web", "--service", "nginx", "--path", "/static").missesPods("nothing was triggered", "--service")
 	s.run("deploy/web", "--url", front+"/static", "--rate", "30").missesPods("nothing was triggered")
-	// Another healthy server: the front's pods get none of what goes straight to web.
+	// Load goes straight to web, another healthy server, so the nginx pods that are measured get none of it.
 	s.run("deploy/nginx", "--service", "web").missesPods("deployment/nginx")
 	check()
 	// Only the server's own processes are left in a pod.

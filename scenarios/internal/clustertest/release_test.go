@@ -12,7 +12,7 @@ import (
 	"github.com/rollprobe/rollprobe/report"
 )
 
-// These tests compile, which takes every core, so they do that before the parallel ones start.
+// The release tests compile, which takes every core, so they do that before the parallel tests start.
 
 func TestReleaseArchiveAndImage(t *testing.T) {
 	dir := t.TempDir()

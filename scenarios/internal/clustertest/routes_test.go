@@ -16,7 +16,7 @@ import (
 
 // awaitRoutes returns when every node routes the namespace's Services to their ready pods. Load that
 // starts sooner fails in its baseline. It reads the rules, as a failed connection would leave a NAT entry.
-func (s site) awaitRoutes() {
+func (s fixture) awaitRoutes() {
 	s.Helper()
 	eventually(s.T, time.Minute, "kube-proxy to have the routes", func() bool {
 		wanted, whole := s.wantedRules()
@@ -28,8 +28,8 @@ func (s site) awaitRoutes() {
 	})
 }
 
-// wantedRules gives a part of each rule. They are not whole while a ready pod has no endpoint yet.
-func (s site) wantedRules() (rules []string, whole bool) {
+// wantedRules returns a substring of each expected rule. whole is false while a ready pod has no endpoint yet.
+func (s fixture) wantedRules() (rules []string, whole bool) {
 	services, err := kube.CoreV1().Services(s.namespace).List(s.Context(), meta.ListOptions{})
 	if err != nil {
 		s.Fatal(err)
@@ -55,7 +55,7 @@ func (s site) wantedRules() (rules []string, whole bool) {
 	return rules, true
 }
 
-func (s site) readyPods(service core.Service) (count int) {
+func (s fixture) readyPods(service core.Service) (count int) {
 	selector := meta.FormatLabelSelector(&meta.LabelSelector{MatchLabels: service.Spec.Selector})
 	pods, err := kube.CoreV1().Pods(s.namespace).List(s.Context(), meta.ListOptions{LabelSelector: selector})
 	if err != nil {
@@ -70,7 +70,7 @@ func (s site) readyPods(service core.Service) (count int) {
 	return count
 }
 
-func (s site) readyEndpoints(service core.Service) (addresses []string) {
+func (s fixture) readyEndpoints(service core.Service) (addresses []string) {
 	all, err := kube.DiscoveryV1().EndpointSlices(s.namespace).List(s.Context(),
 		meta.ListOptions{LabelSelector: discovery.LabelServiceName + "=" + service.Name})
 	if err != nil {

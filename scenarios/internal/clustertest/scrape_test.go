@@ -51,7 +51,7 @@ type served struct {
 }
 
 // export starts an exporter as a process on the node.
-func (s site) export(args ...string) (served, *process) {
+func (s fixture) export(args ...string) (served, *process) {
 	s.Helper()
 	e := served{s.T, freeAddress(s.T)}
 	p := start(s.T, append([]string{binary, "export", "-n", s.namespace, "--from", "local", "--web.listen-address", e.address,
@@ -63,7 +63,7 @@ func (s site) export(args ...string) (served, *process) {
 var importImage sync.Once
 
 // deployExporter applies what 'manifests exporter' prints, with an image of the command under test.
-func (s site) deployExporter(args ...string) served {
+func (s fixture) deployExporter(args ...string) served {
 	s.Helper()
 	image := "rollprobe:" + filepath.Base(filepath.Dir(binary))
 	importImage.Do(func() {

@@ -96,7 +96,7 @@ func TestRefusesBeforeAnythingChanges(t *testing.T) {
 		php + "--yes=false":                   {"no terminal", "--yes"},
 		php + "--record /proc/run.rec":        {"--record"},
 	} {
-		t.Run(arguments, func(t *testing.T) { site{t, s.namespace}.run(strings.Fields(arguments)...).refuses(texts...) })
+		t.Run(arguments, func(t *testing.T) { fixture{t, s.namespace}.run(strings.Fields(arguments)...).refuses(texts...) })
 	}
 
 	plan := s.run(strings.Fields(php + "--dry-run -o table")...).exits(0)

@@ -11,7 +11,7 @@ import (
 )
 
 // tune runs from outside. An agent's address is new for each trial, so none waits for NAT entries.
-func (s site) tune(args ...string) *process {
+func (s fixture) tune(args ...string) *process {
 	s.Helper()
 	return start(s.T, slices.Concat([]string{lab, "laptop", binary, "tune", "-n", s.namespace, "--yes", "-o", "json",
 		"--baseline-time", "1s", "--settle-time", "2s", "--response-timeout", "2s", "--rate", "150", "--confirm", "1"}, args)...)
@@ -25,7 +25,7 @@ func (p *process) tunes(verdict report.Verdict) (result *report.Tuning, patch st
 }
 
 // unchanged returns a check that the workload's spec is as it is now, and that nothing of rollprobe's is left.
-func (s site) unchanged(workload string) func() {
+func (s fixture) unchanged(workload string) func() {
 	before := s.field(workload, ".spec")
 	return func() {
 		s.Helper()

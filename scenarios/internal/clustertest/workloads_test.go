@@ -38,7 +38,7 @@ func TestDaemonSet(t *testing.T) {
 func TestArgoRolloutShowsItsSteps(t *testing.T) {
 	t.Parallel()
 	s := deployCustom(t, argoRollouts, "argo-rollout")
-	// The timed pause is longer than this stall time-out would allow any other.
+	// A pause with a duration is no stall, even though it outlasts the stall time-out.
 	p := s.run("rollout/web", "--patch", containerPatch("web", "args: [-work=1ms]"), "--stall-timeout", "4s")
 	var steps []string
 	for _, step := range p.passes(2).Rollout.Steps {
