@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"io"
 	"path"
 	"reflect"
 	"slices"
@@ -127,9 +126,9 @@ func (c *fakeCluster) patch(action k8stesting.Action) (bool, runtime.Object, err
 }
 
 // prepare plans a run on the Deployment, with load from this process.
-func (c *fakeCluster) prepare(ctx context.Context, o Options, output io.Writer) (*Plan, error) {
+func (c *fakeCluster) prepare(ctx context.Context, o Options) (*Plan, error) {
 	o.Workload, o.From = "deploy/web", "local"
-	return Prepare(ctx, Cluster{client: c.Client}, o, output)
+	return Prepare(ctx, Cluster{client: c.Client}, o, nil)
 }
 
 func (c *fakeCluster) Web() *workload.Workload {

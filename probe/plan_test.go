@@ -37,7 +37,7 @@ func TestRouteAndEvidenceFollowTheFlags(t *testing.T) {
 		"--url http://192.0.2.1/":                "direct service/web:80 http://192.0.2.1/ at : checks requests conntrack counters",
 		"--url http://a.example --pod-checks on": "unknown  http://a.example/ at : checks counters",
 	} {
-		public, err := clusterWithIngress(t).prepare(t.Context(), parseFlags(t, flags), nil)
+		public, err := clusterWithIngress(t).prepare(t.Context(), parseFlags(t, flags))
 		if err != nil {
 			t.Fatalf("%q: %v", flags, err)
 		}
@@ -68,7 +68,7 @@ func TestPlanIsRefusedWithTheCause(t *testing.T) {
 	} {
 		c := clusterWithIngress(t)
 		c.Denied = []string{test.denied}
-		if _, err := c.prepare(t.Context(), parseFlags(t, test.flags), nil); !strings.Contains(fmt.Sprint(err), test.want) {
+		if _, err := c.prepare(t.Context(), parseFlags(t, test.flags)); !strings.Contains(fmt.Sprint(err), test.want) {
 			t.Errorf("%q: got %v, want %q", test.flags, err, test.want)
 		}
 	}
@@ -93,7 +93,7 @@ func TestOnlyACommandOrAPatchIsASecretAction(t *testing.T) {
 		if err := o.FlagsOf("trigger").Parse([]string{flag}); err != nil {
 			t.Fatal(err)
 		}
-		if p, err := clusterWithIngress(t).prepare(t.Context(), o, nil); err != nil || p.SecretAction != want {
+		if p, err := clusterWithIngress(t).prepare(t.Context(), o); err != nil || p.SecretAction != want {
 			t.Errorf("%s: got %+v and %v, want SecretAction to be %t", flag, p, err, want)
 		}
 	}

@@ -71,7 +71,7 @@ func (f *runFixture) run(change func(*plan.Plan)) []recording.Fact {
 	ctx, cancel := context.WithCancel(f.Context())
 	defer cancel()
 	f.cancel = cancel
-	p, err := f.prepare(ctx, f.options, nil)
+	p, err := f.prepare(ctx, f.options)
 	if err != nil {
 		f.Fatal(err)
 	}

@@ -20,7 +20,7 @@ import (
 var sleepNine = Settings{Sleeps: map[string]int{"app": 9}, Patches: []map[string]any{{"spec": map[string]any{"minReadySeconds": 4}}}}
 
 func prepareTuning(t *testing.T, c *fakeCluster) (*Loan, error) {
-	p, err := c.prepare(t.Context(), DefaultOptions(), nil)
+	p, err := c.prepare(t.Context(), DefaultOptions())
 	if err != nil {
 		return nil, err
 	}

@@ -57,7 +57,7 @@ func launch(t *testing.T, api *fake.Clientset, waiting func(string)) (*Agents, e
 }
 
 func TestAgentThatCannotStartIsExplainedAndRemoved(t *testing.T) {
-	unschedulable := &core.PodStatus{Conditions: []core.PodCondition{{Reason: core.PodReasonUnschedulable, Message: "0/2 nodes"}}}
+	unschedulable := &core.PodStatus{Conditions: []core.PodCondition{{Type: core.PodScheduled, Reason: core.PodReasonUnschedulable, Message: "0/2 nodes"}}}
 	quota := &core.Event{ObjectMeta: meta.ObjectMeta{Name: "a", Namespace: "shop"}, Reason: "FailedCreate", Message: "exceeded quota"}
 	for want, test := range map[string]struct {
 		status *core.PodStatus

@@ -4,6 +4,7 @@ package clustertest
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -67,4 +68,18 @@ func TestMissingOptionalPermissionsAreNoted(t *testing.T) {
 	as := []string{"deploy/web", "--as", "system:serviceaccount:" + s.namespace + ":rollprobe"}
 	wantText(t, strings.Join(s.run(as...).passes(1).Notes, " "), "Events are left out", "leases")
 	s.runOutside(as...).refuses("no permission to create jobs", "--from local")
+}
+
+func TestFoundingCaseFromOutsideWithAClock30sOff(t *testing.T) {
+	t.Parallel()
+	s := deploy(t, "deploy/php", "", "php-fpm", "nginx-front")
+	// A time namespace moves the prober's clock against the agents'.
+	command := slices.Concat([]string{lab, "laptop", "unshare", "--time", "--monotonic", "30", "--fork", "--kill-child", binary},
+		s.runArguments("deploy/php", "--service", "nginx", "--rate", "200", "--agents", "2"))
+	r := start(t, command...).failsFor("endpoint-race")
+	wantTiedToStoppingPods(t, r, "http-502")
+	if len(r.Nodes) != 2 || r.Nodes[0].Sent == 0 || r.Nodes[0].Sent+r.Nodes[1].Sent != r.Requests.Sent {
+		t.Errorf("nodes = %+v, want the requests split over two", r.Nodes)
+	}
+	s.wantNothingLeft()
 }

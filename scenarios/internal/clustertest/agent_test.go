@@ -22,20 +22,6 @@ func (s fixture) wantNothingLeft() {
 	}
 }
 
-func TestFoundingCaseFromOutsideWithAClock30sOff(t *testing.T) {
-	t.Parallel()
-	s := deploy(t, "deploy/php", "", "php-fpm", "nginx-front")
-	// A time namespace moves the prober's clock against the agents'.
-	command := slices.Concat([]string{lab, "laptop", "unshare", "--time", "--monotonic", "30", "--fork", "--kill-child", binary},
-		s.runArguments("deploy/php", "--service", "nginx", "--rate", "200", "--agents", "2"))
-	r := start(t, command...).failsFor("endpoint-race")
-	wantTiedToStoppingPods(t, r, "http-502")
-	if len(r.Nodes) != 2 || r.Nodes[0].Sent == 0 || r.Nodes[0].Sent+r.Nodes[1].Sent != r.Requests.Sent {
-		t.Errorf("nodes = %+v, want the requests split over two", r.Nodes)
-	}
-	s.wantNothingLeft()
-}
-
 func TestWellBehavedServerFromOutsideInARestrictedNamespace(t *testing.T) {
 	t.Parallel()
 	s := goServer(t, `{spec: {template: {spec: {securityContext: {runAsNonRoot: true, runAsUser: 1000, seccompProfile: {type: RuntimeDefault}},

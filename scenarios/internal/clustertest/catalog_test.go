@@ -57,7 +57,7 @@ func TestCatalog(t *testing.T) {
 	all := catalog(t)
 	if !full {
 		// The other causes are tested on their stored recordings.
-		sample := []string{"keepalive-cut-grpc broken", "keepalive-cut-h2c broken", "keepalive-cut-websocket broken", "stall progress-deadline"}
+		sample := []string{"keepalive-cut-grpc broken", "keepalive-cut-h2c broken", "keepalive-cut-websocket broken"}
 		all = slices.DeleteFunc(all, func(s *scenarios.Scenario) bool { return !slices.Contains(sample, s.Name) })
 		if len(all) != len(sample) {
 			t.Fatalf("the catalog has %d of %q", len(all), sample)

@@ -28,6 +28,10 @@ func TestFoundingCase(t *testing.T) {
 		{"through nginx", "http-502", []string{"deploy/php", "--rate", "200", "--service", "nginx"}},
 		{"over FastCGI", "refused", []string{"deployment", "php", "--rate", "200", "--script", "/app/index.php"}},
 	} {
+		// TestTuneMendsTheFoundingCase also sends FastCGI.
+		if !full && way.name == "over FastCGI" {
+			continue
+		}
 		t.Run(way.name+", and then with the fix that it gives", func(t *testing.T) {
 			t.Parallel()
 			r := deploy(t, "deploy/php", "", "php-fpm", "nginx-front").run(way.flags...).failsFor("endpoint-race")

@@ -77,3 +77,26 @@ func TestAStartErrorKeepsTheCommandOut(t *testing.T) {
 		t.Errorf("the password is in an output, or in the facts: %s", facts)
 	}
 }
+
+func TestAChangeThatIsUndoneIsNoPass(t *testing.T) {
+	t.Parallel()
+	s := goServer(t, slowRollout)
+	wantUndone := func(p *process, how string) {
+		t.Helper()
+		r := p.gives(report.RolloutFailed)
+		if wantText(t, r.Rollout.Message, "undone", how); r.Reason != "undone" || r.Rollout.State != "failed" {
+			t.Errorf("reason = %s and state = %s, want undone and failed", r.Reason, r.Rollout.State)
+		}
+	}
+	p := s.run("deploy/web")
+	p.await("replace")
+	s.kubectl("rollout", "undo", "deploy/web")
+	wantUndone(p, "rollout undo")
+
+	// As an image trigger does, this puts the image back and leaves the rest of the change.
+	p = s.run("deploy/web", "--patch", containerPatch("web", "image: "+missingImage+", env: [{name: A, value: b}]"))
+	p.await("scale-up")
+	eventually(t, time.Minute, "the change", func() bool { return strings.Contains(s.field("deploy/web", ".spec"), missingImage) })
+	s.kubectl("set", "image", "deploy/web", "web=lab.local/sample:1")
+	wantUndone(p, "lab.local/sample:1")
+}

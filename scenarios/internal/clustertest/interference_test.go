@@ -4,36 +4,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/rollprobe/rollprobe/report"
 )
 
 // slowRollout leaves time to act in the middle of it.
 const slowRollout = "{spec: {replicas: 2, minReadySeconds: 3}}"
-
-func TestAChangeThatIsUndoneIsNoPass(t *testing.T) {
-	t.Parallel()
-	s := goServer(t, slowRollout)
-	wantUndone := func(p *process, how string) {
-		t.Helper()
-		r := p.gives(report.RolloutFailed)
-		if wantText(t, r.Rollout.Message, "undone", how); r.Reason != "undone" || r.Rollout.State != "failed" {
-			t.Errorf("reason = %s and state = %s, want undone and failed", r.Reason, r.Rollout.State)
-		}
-	}
-	p := s.run("deploy/web")
-	p.await("replace")
-	s.kubectl("rollout", "undo", "deploy/web")
-	wantUndone(p, "rollout undo")
-
-	// As an image trigger does, this puts the image back and leaves the rest of the change.
-	p = s.run("deploy/web", "--patch", containerPatch("web", "image: "+missingImage+", env: [{name: A, value: b}]"))
-	p.await("scale-up")
-	eventually(t, time.Minute, "the change", func() bool { return strings.Contains(s.field("deploy/web", ".spec"), missingImage) })
-	s.kubectl("set", "image", "deploy/web", "web=lab.local/sample:1")
-	wantUndone(p, "lab.local/sample:1")
-}
 
 func TestAFullDiskIsFoundBeforeTheRollout(t *testing.T) {
 	t.Parallel()

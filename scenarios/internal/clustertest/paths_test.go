@@ -45,7 +45,7 @@ func TestOtherWaysToAService(t *testing.T) {
 			t.Errorf("notes %q and drop %+v, want the name resolved and the pod known by its address", r.Notes, r.Drops[0])
 		}
 	})
-	t.Run("IPv6", func(t *testing.T) {
+	runIfFull(t, "IPv6", func(t *testing.T) {
 		t.Parallel()
 		s := goServer(t, abrupt)
 		s.apply("{apiVersion: v1, kind: Service, metadata: {name: six}, spec: {ipFamilies: [IPv6], selector: {app: web}, ports: [{port: 80, targetPort: 8080}]}}")

@@ -81,3 +81,12 @@ func TestAPodWithNoShellIsNotRead(t *testing.T) {
 		t.Errorf("reason = %s, want reach-not-shown", r.Reason)
 	}
 }
+
+func TestLoadThroughAProxyIsShown(t *testing.T) {
+	t.Parallel()
+	s := goServer(t, "{spec: {replicas: 2}}")
+	front := s.addFront()
+	wantReach(t, s.runOutside("deploy/web", "--url", front+"/fallback", "--require-reach").passes(2), "shown", "TCP segments")
+	// This application redirects by itself.
+	wantReach(t, s.runOutside("deploy/nginx", "--url", front+"/redirect", "--connections", "new").passes(1), "shown", "TCP segments")
+}

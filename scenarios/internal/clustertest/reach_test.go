@@ -58,15 +58,6 @@ func TestLoadThatMissesThePodsRollsNothing(t *testing.T) {
 	}
 }
 
-func TestLoadThroughAProxyIsShown(t *testing.T) {
-	t.Parallel()
-	s := goServer(t, "{spec: {replicas: 2}}")
-	front := s.addFront()
-	wantReach(t, s.runOutside("deploy/web", "--url", front+"/fallback", "--require-reach").passes(2), "shown", "TCP segments")
-	// This application redirects by itself.
-	wantReach(t, s.runOutside("deploy/nginx", "--url", front+"/redirect", "--connections", "new").passes(1), "shown", "TCP segments")
-}
-
 func TestThePlanSaysWhatTheLoadCannotSee(t *testing.T) {
 	t.Parallel()
 	s := goServer(t, oneReplica)

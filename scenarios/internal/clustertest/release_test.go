@@ -32,7 +32,7 @@ func TestReleaseArchiveAndImage(t *testing.T) {
 	plugin := []string{lab, "laptop", "env", "PATH=" + dir + ":" + os.Getenv("PATH"), "kubectl", "rollprobe"}
 	wantText(t, must(t, "", append(plugin, "version")...), "v1.2.3")
 
-	t.Run("as a kubectl plugin", func(t *testing.T) {
+	runIfFull(t, "as a kubectl plugin", func(t *testing.T) {
 		t.Parallel()
 		s := goServer(t, oneReplica)
 		start(t, append(plugin, s.runArguments("deploy/web")...)...).passes(1)

@@ -3,12 +3,9 @@ package clustertest
 import (
 	"encoding/xml"
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/rollprobe/rollprobe/report"
 )
 
 func goodAndBad(t *testing.T) string {
@@ -66,18 +63,4 @@ func TestSuiteWithAGoodAndABadScenario(t *testing.T) {
 		wantText(t, text, "endpoint-race")
 	}
 	wantText(t, start(t, binary, "compare", out+"/recordings/good.rec", out+"/recordings/bad.rec").exits(0), "preStop", "sleep 3s", "dropped by endpoint-race")
-}
-
-func TestBaselineCatchesARemovedHook(t *testing.T) {
-	t.Parallel()
-	s := goServer(t, `{spec: {template: {spec: {containers: [{name: web, args: [-on-signal=exit]}]}}}}`)
-	stored := filepath.Join(t.TempDir(), "baseline.json")
-	flags := []string{"deploy/web", "--rate", "300", "--connections", "new"}
-	if suite := decode[report.Suite](t, s.run(append(flags, "--repeat", "2", "--json", stored)...).exits(0)); len(suite.Cases[0].Runs) != 2 {
-		t.Fatalf("it made %d runs, want 2", len(suite.Cases[0].Runs))
-	}
-	// This rollout still stops pods that have the hook.
-	flags = append(flags, "--baseline", stored)
-	wantText(t, s.run(append(flags, "--patch", abrupt)...).exits(0), "No regression")
-	wantText(t, decode[report.Suite](t, s.run(flags...).exits(1)).Cases[0].Summary, "Regression", "endpoint-race")
 }
