@@ -3,7 +3,6 @@ LAB := scenarios/lab
 TOOLS := $(or $(LAB_TOOLS),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rollprobe/tools)
 export PATH := $(TOOLS)/bin:$(PATH)
 CLUSTER_TESTS := ./scenarios/internal/clustertest
-BROWSER_TESTS = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/chromedp/ { print $$1 }')
 SCRIPTS = $(shell grep -rlE '^\#!.*bash|^\# shellcheck shell' .ci scenarios)
 
 .PHONY: build demo demo-kind test test-full lint accuracy bench soak recordings dist image clean
@@ -17,10 +16,11 @@ demo: build
 demo-kind: build
 	scenarios/demo kind
 
+# lint runs go vet. The report starts no goroutine, so it needs no race detector.
 test:
 	$(LAB)/install test
-	go test -short -race ./...
-	go test -count=1 -tags nginx $(BROWSER_TESTS) ./probe/internal/load
+	go test -short -race -vet=off ./cmd/... ./probe/... ./scenarios/...
+	go test -count=1 -vet=off -tags nginx ./report/... ./probe/internal/load
 	go test -count=1 -timeout 60m -tags "$(CLUSTER_TAGS)" $(CLUSTER_TESTS)
 
 # Adds the whole catalog, and each variant of the cluster tests.

@@ -121,7 +121,6 @@ func TestBadInputGetsOneLineWithCauseAndRemedy(t *testing.T) {
 }
 
 func TestSuiteDryRunShowsWhatWasUnderstood(t *testing.T) {
-	t.Parallel()
 	path := saveFile(t, "gate.yaml", "workload: deploy/web\nrate: 600/m\nrepeat: 5\n")
 	got := invoke(t, "suite", path, "--dry-run", "--repeat", "2", "-o", "json")
 	got.expect(t, 0, "")
@@ -140,7 +139,6 @@ func TestSuiteDryRunShowsWhatWasUnderstood(t *testing.T) {
 }
 
 func TestCommandsThatOnlyPrint(t *testing.T) {
-	t.Parallel()
 	for line, want := range map[string]string{
 		"rollprobe version":                                        "rollprobe ",
 		"rollprobe manifests rbac deploy/web -n shop":              "kind: RoleBinding",
@@ -156,7 +154,6 @@ func TestCommandsThatOnlyPrint(t *testing.T) {
 }
 
 func TestEveryCommandsHelpHasAnExample(t *testing.T) {
-	t.Parallel()
 	visitCommands((&app{name: "rollprobe"}).rootCommand(), func(command *cobra.Command) {
 		got := invoke(t, append(strings.Fields(command.CommandPath())[1:], "--help")...)
 		if _, examples, _ := strings.Cut(got.out, "Examples:\n"); got.code != 0 || !strings.Contains(examples, command.CommandPath()) {

@@ -37,6 +37,7 @@ func failSecond(w http.ResponseWriter, r *http.Request) {
 }
 
 // loadTwice sends two requests. One late request is allowed, so a busy machine still gets a verdict.
+// Only tests that send load are parallel in this package: one that uses the CPU could make both requests late.
 func loadTwice(t *testing.T, args ...string) outcome {
 	return invoke(t, append([]string{"load", "--rate", "2", "--duration", "1s"}, args...)...)
 }

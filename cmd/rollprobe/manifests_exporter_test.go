@@ -37,7 +37,6 @@ func printedExporter(t *testing.T, args ...string) (objects, verbs, arguments []
 }
 
 func TestExporterOnlyReadsUnlessItDrills(t *testing.T) {
-	t.Parallel()
 	_, verbs, arguments := printedExporter(t, "deployment", "web", "api", "--path", "/$(x)")
 	if diff := cmp.Diff([][]string{{"get", "list", "watch"}, {"export", "--path=/$$(x)", "deployment/web", "deployment/api"}}, [][]string{verbs, arguments}); diff != "" {
 		t.Error(diff)
@@ -48,7 +47,6 @@ func TestExporterOnlyReadsUnlessItDrills(t *testing.T) {
 }
 
 func TestExporterTakesScenarioFilesForSeveralNamespaces(t *testing.T) {
-	t.Parallel()
 	file := saveFile(t, "all.yaml", "{name: a, workload: deploy/web, namespace: shop}\n---\n{name: b, workload: sts/db}\n")
 	objects, _, arguments := printedExporter(t, file, "--exporter-namespace", "ops", "--service-monitor", "--web-config-secret", "web")
 	if diff := cmp.Diff([][]string{{
@@ -70,7 +68,6 @@ func TestExporterTakesScenarioFilesForSeveralNamespaces(t *testing.T) {
 }
 
 func TestCredentialsArePrintedOnlyInASecret(t *testing.T) {
-	t.Parallel()
 	for _, args := range [][]string{
 		{"exporter", "deploy/web", "-H", "Authorization: hush"},
 		{"exporter", "deploy/web", "--url", "http://ann:hush@web/"},
@@ -89,7 +86,6 @@ func TestCredentialsArePrintedOnlyInASecret(t *testing.T) {
 }
 
 func TestServiceMonitorLabelsAndUser(t *testing.T) {
-	t.Parallel()
 	got := invoke(t, "manifests", "exporter", "deploy/web", "--service-monitor-label", "release=prometheus", "--run-as-user", "1000")
 	got.expect(t, 0, "runAsUser: 1000")
 	if others, monitor, _ := strings.Cut(got.out, "kind: ServiceMonitor"); strings.Contains(others, "release") || strings.Count(monitor, "release: prometheus") != 1 {

@@ -124,7 +124,6 @@ func makeReference(a *app, root *cobra.Command) string {
 }
 
 func TestReferenceIsCurrent(t *testing.T) {
-	t.Parallel()
 	a := &app{name: "rollprobe"}
 	want := makeReference(a, a.rootCommand())
 	if *updateReference {
@@ -139,7 +138,6 @@ func TestReferenceIsCurrent(t *testing.T) {
 }
 
 func TestReferencePicksUpANewCommand(t *testing.T) {
-	t.Parallel()
 	a, added := &app{name: "rollprobe"}, &cobra.Command{Use: "polish THING", Short: "Shine"}
 	root := a.rootCommand()
 	added.Flags().Int("coats", 2, "how many")
