@@ -19,7 +19,7 @@ demo-kind: build
 # lint runs go vet. The report starts no goroutine, so it needs no race detector.
 test:
 	$(LAB)/install test
-	go test -short -race -vet=off ./cmd/... ./probe/... ./scenarios/...
+	GORACE=atexit_sleep_ms=0 go test -short -race -vet=off ./cmd/... ./probe/... ./scenarios/...
 	go test -count=1 -vet=off -tags nginx ./report/... ./probe/internal/load
 	go test -count=1 -timeout 60m -tags "$(CLUSTER_TAGS)" $(CLUSTER_TESTS)
 

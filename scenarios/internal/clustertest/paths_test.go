@@ -36,7 +36,7 @@ func TestOtherWaysToAService(t *testing.T) {
 		r := s.runOutside(append(flags, "--from", "local", "--via", "loadbalancer")...).failsFor("endpoint-race")
 		wantText(t, strings.Join(r.Notes, " "), "not checked directly")
 	})
-	t.Run("headless by DNS", func(t *testing.T) {
+	runIfFull(t, "headless by DNS", func(t *testing.T) {
 		t.Parallel()
 		s := goServer(t, abrupt)
 		s.apply("{apiVersion: v1, kind: Service, metadata: {name: peers}, spec: {clusterIP: None, selector: {app: web}, ports: [{port: 8080}]}}")
