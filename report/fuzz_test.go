@@ -16,7 +16,7 @@ import (
 	"github.com/rollprobe/rollprobe/report/internal/fakerun"
 )
 
-const firstLine = "rollprobe recording 1\n"
+const firstLine = "rollprobe recording 2\n"
 
 // unpacked joins the contents of a file's chunks, by their kind.
 func unpacked(t testing.TB, file []byte) map[byte][]byte {

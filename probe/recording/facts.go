@@ -26,6 +26,13 @@ type Fact struct {
 	Deleted  *Deleted  `json:"deleted,omitempty"`
 	Note     *Note     `json:"note,omitempty"`
 	End      *End      `json:"end,omitempty"`
+
+	Service    *Service    `json:"service,omitempty"`
+	Autoscaler *Autoscaler `json:"autoscaler,omitempty"`
+	Inside     *Inside     `json:"inside,omitempty"`
+	Accepted   *Accepted   `json:"accepted,omitempty"`
+	AccessLog  *AccessLog  `json:"accessLog,omitempty"`
+	Logged     *Logged     `json:"logged,omitempty"`
 }
 
 // Trigger marks the moment at which the rollout was started, or was seen to start.
@@ -40,8 +47,10 @@ type Status struct {
 	Images   []string `json:"images,omitempty"`
 	// Containers names the template's containers. Any others in a pod were injected.
 	Containers []string `json:"containers,omitempty"`
-	Desired    int      `json:"desired"`
-	Updated    int      `json:"updated"`
+	// Labels are the template's.
+	Labels  map[string]string `json:"labels,omitempty"`
+	Desired int               `json:"desired"`
+	Updated int               `json:"updated"`
 	// Available counts the pods that have been ready for MinReady.
 	Available int  `json:"available"`
 	Complete  bool `json:"complete,omitempty"`
@@ -97,6 +106,12 @@ type PodSpec struct {
 	// Port is the pod's port that the Service sends traffic to, or 0 when it is not known.
 	Port       int             `json:"port,omitempty"`
 	Containers []ContainerSpec `json:"containers"`
+	// Gates are the condition types of its readiness gates.
+	Gates []string `json:"gates,omitempty"`
+	// Claims names the PersistentVolumeClaims that it mounts.
+	Claims []string `json:"claims,omitempty"`
+	// HostPort is a port that it takes on its node, or 0.
+	HostPort int `json:"hostPort,omitempty"`
 }
 
 // Server returns the container that takes the Service's traffic, or else the first.
@@ -148,8 +163,10 @@ type Hook struct {
 // Probe is one of the kubelet's probes.
 type Probe struct {
 	// Kind is tcp, http, grpc or exec.
-	Kind     string        `json:"kind"`
-	Port     int           `json:"port,omitempty"`
+	Kind string `json:"kind"`
+	Port int    `json:"port,omitempty"`
+	// Path is that of an http probe, with no query.
+	Path     string        `json:"path,omitempty"`
 	Delay    time.Duration `json:"delay,omitempty"`
 	Period   time.Duration `json:"period"`
 	Failures int           `json:"failures"`
@@ -175,9 +192,10 @@ type Event struct {
 	Age time.Duration `json:"age,omitempty"`
 }
 
-// Check is a connection made straight to a pod. The fact's time is when it began.
+// Check is a connection made straight to a pod or to its Service. The fact's time is when it began.
 // When consecutive checks have the same outcome, only some are recorded, including the first and the last.
 type Check struct {
+	// Pod is empty for a check of the workload's Service, made while the load goes through a proxy in front of it.
 	Pod  string        `json:"pod"`
 	Port int           `json:"port"`
 	Took time.Duration `json:"took"`
@@ -205,6 +223,12 @@ type Sender struct {
 	Software string `json:"software,omitempty"`
 	// Redirect is where the first redirect led, with no password and no query values.
 	Redirect string `json:"redirect,omitempty"`
+	// Server is what the first good answer called itself in Server.
+	Server string `json:"server,omitempty"`
+	// RoundTrip is the shortest time that a TCP handshake took.
+	RoundTrip time.Duration `json:"roundTrip,omitempty"`
+	// Address is the one that its connections came from.
+	Address string `json:"address,omitempty"`
 }
 
 // Turnover is what became of the reuse lane's HTTP/2 or WebSocket connections, in the second from

@@ -54,8 +54,9 @@ type Recording struct {
 	// Length is the time of the last thing in it.
 	Length time.Duration
 
-	source io.ReaderAt
-	chunks []chunk
+	version int
+	source  io.ReaderAt
+	chunks  []chunk
 }
 
 type chunk struct {
@@ -90,12 +91,12 @@ func readFile(file *os.File) (*Recording, error) {
 
 // Read checks a whole recording and loads its facts. It keeps source, to read requests from.
 func Read(source io.ReaderAt, size int64) (*Recording, error) {
-	offset, err := readVersion(source)
+	version, offset, err := readVersion(source)
 	if err != nil {
 		return nil, err
 	}
 	r := loader{
-		Recording: &Recording{source: source, Cut: true}, requestsLeft: freeRequests + maxRequestsPerByte*size,
+		Recording: &Recording{version: version, source: source, Cut: true}, requestsLeft: freeRequests + maxRequestsPerByte*size,
 		bytesLeft: freeBytes + maxBytesPerByte*size, mostFacts: min(maxFacts, freeFacts+size),
 		factBytesLeft: min(maxFactBytes, freeFactBytes+maxBytesPerByte*size),
 	}
@@ -121,26 +122,26 @@ func Read(source io.ReaderAt, size int64) (*Recording, error) {
 	return r.Recording, nil
 }
 
-func readVersion(source io.ReaderAt) (length int64, err error) {
+func readVersion(source io.ReaderAt) (version int, length int64, err error) {
 	start := make([]byte, len(magic)+8)
 	n, err := source.ReadAt(start, 0)
 	if err != nil && !errors.Is(err, io.EOF) {
-		return 0, err
+		return 0, 0, err
 	}
 	line, _, whole := strings.Cut(string(start[:n]), "\n")
 	number, ours := strings.CutPrefix(line, magic)
-	version, err := strconv.Atoi(number)
+	version, err = strconv.Atoi(number)
 	switch {
 	case n == 0:
-		return 0, errors.New("the file is empty: make a recording with --record")
+		return 0, 0, errors.New("the file is empty: make a recording with --record")
 	case !whole && n < len(start) && (ours || strings.HasPrefix(magic, line)):
-		return 0, errCutAtStart
+		return 0, 0, errCutAtStart
 	case !ours || !whole || err != nil || version < 1:
-		return 0, errors.New("not a rollprobe recording: make one with --record")
+		return 0, 0, errors.New("not a rollprobe recording: make one with --record")
 	case version > Version:
-		return 0, fmt.Errorf("the recording has format %d, and this rollprobe reads up to %d: upgrade rollprobe", version, Version)
+		return 0, 0, fmt.Errorf("the recording has format %d, and this rollprobe reads up to %d: upgrade rollprobe", version, Version)
 	}
-	return int64(len(line) + 1), nil
+	return version, int64(len(line) + 1), nil
 }
 
 // EachRequest calls yield for every request, in the order in which they finished. Texts are cut to 4 KiB.
@@ -149,7 +150,7 @@ func (r *Recording) EachRequest(yield func(Request)) error {
 	for _, c := range r.chunks {
 		data, err := buffers.unpack(r.source, c)
 		if err == nil {
-			err = decodeRequests(data, yield)
+			err = decodeRequests(r.version, data, yield)
 		}
 		if err != nil {
 			return fmt.Errorf("the recording changed while it was being read: %w", err)
@@ -217,7 +218,7 @@ func (r *loader) load(c chunk) error {
 		return r.loadFacts(data)
 	case c.kind == requestChunk && r.hasHeader:
 		r.chunks = append(r.chunks, c)
-		err := decodeRequests(data, func(request Request) {
+		err := decodeRequests(r.version, data, func(request Request) {
 			r.Length = max(r.Length, request.End)
 			r.requestsLeft--
 		})

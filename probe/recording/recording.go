@@ -47,6 +47,8 @@ type Load struct {
 	Limits []string `json:"limits,omitempty"`
 	// ExpectsBody is set when a good answer had to hold some text, which is not recorded.
 	ExpectsBody bool `json:"expectsBody,omitempty"`
+	// Marker is what the run's requests carried before their numbers, so that they can be found in a proxy's log.
+	Marker string `json:"marker,omitempty"`
 }
 
 // Target is one kind of request. Its URL has no password and no query values.
@@ -230,6 +232,10 @@ type Request struct {
 	Error, Detail string
 	// Pod is the name that the application gave, and Peer the address that the connection reached.
 	Pod, Peer string
+	// Port is the source port of a dropped request's connection, or 0.
+	Port int
+	// Author says who wrote an answer with an unexpected status: Application, a proxy's name, or "" if that is not known.
+	Author string
 }
 
 // Dropped reports whether the request was sent and failed.

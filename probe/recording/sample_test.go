@@ -131,6 +131,31 @@ func sampleWithWorkloads() contents {
 	return c
 }
 
+// sampleVersion2 is what testdata/version2.rec holds: the inside view, access logs, and what else a release changed.
+func sampleVersion2() contents {
+	c := sampleWithWorkloads()
+	c.Header.Load.Marker = "k3x9"
+	c.Facts = append([]Fact{
+		{Status: &Status{Labels: map[string]string{"app": "web"}}},
+		{Pod: &Pod{Spec: &PodSpec{
+			Gates: []string{"example.invalid/registered"}, Claims: []string{"data"}, HostPort: 80,
+			Containers: []ContainerSpec{{Readiness: &Probe{Path: "/ready"}}},
+		}}},
+		{Sender: &Sender{Server: "nginx", RoundTrip: time.Millisecond, Address: "10.0.0.9"}},
+		{Service: &Service{Name: "web", Selector: map[string]string{"app": "web"}}},
+		{Autoscaler: &Autoscaler{Name: "web", Min: 2, Max: 5, Gone: true}},
+		{Inside: &Inside{
+			Pod: "u1", Container: "app", Since: 1, Listeners: []Listener{{Port: 8080, Queued: 2}}, Shell: true, Stopped: true, Problem: "why",
+			Processes: []Process{{PID: 7, Parent: 1, First: true, Name: "python3", Runs: "gunicorn", Catches: 1 << 63, Ignores: 2, Blocks: 4}},
+		}},
+		{Accepted: &Accepted{Pod: "u1", Seqs: []uint64{7}}},
+		{AccessLog: &AccessLog{Source: "a.log", Format: "nginx", Matched: 4, Upstreams: []Upstream{{"10.0.0.1", 1, 7}}, Problem: "why"}},
+		{Logged: &Logged{Seq: 7, Attempts: []Attempt{{"10.0.0.1", Refused}}, NoBackend: true}},
+	}, c.Facts...)
+	c.Requests[0].Port, c.Requests[0].Author = 40000, "nginx"
+	return c
+}
+
 func TestWorkloadsAreListedWithTheirKinds(t *testing.T) {
 	workloads := sampleWithWorkloads().Header.Workloads()
 	if len(workloads) != 2 || workloads[0].DescribeKind().Limits != "limits" || workloads[1].DescribeKind().Strategy != "updateStrategy" {
@@ -141,9 +166,10 @@ func TestWorkloadsAreListedWithTheirKinds(t *testing.T) {
 	}
 }
 
-func TestVersion1StaysReadable(t *testing.T) {
+func TestEachVersionStaysReadable(t *testing.T) {
 	for file, want := range map[string]contents{
 		"version1.rec": sample(), "version1-reach.rec": sampleWithReach(), "version1-workloads.rec": sampleWithWorkloads(),
+		"version2.rec": sampleVersion2(),
 	} {
 		rec, err := Open("testdata/" + file)
 		if err != nil {
@@ -174,7 +200,7 @@ func TestSampleSetsEveryField(t *testing.T) {
 			}
 		}
 	}
-	visit(reflect.ValueOf(sampleWithWorkloads()))
+	visit(reflect.ValueOf(sampleVersion2()))
 	for name, isSet := range set {
 		if !isSet {
 			t.Errorf("the sample leaves %s unset", name)

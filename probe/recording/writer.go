@@ -16,12 +16,12 @@ import (
 // of four bytes, and one checksummed zstd frame. Chunks stand alone, so a cut loses only the last.
 const (
 	// Version is the format that this package writes. It reads every earlier one too.
-	Version = 1
+	Version = 2
 
 	magic        = "rollprobe recording "
 	headerChunk  = 'H' // a Header in JSON
 	factChunk    = 'F' // Facts in JSON, one after another
-	requestChunk = 'R' // Requests, as in codec.go
+	requestChunk = 'R' // Requests, as in requestEncoder
 
 	chunkPrefix = 5
 	flushAt     = 256 << 10
@@ -103,6 +103,7 @@ func (w *Writer) writeChunk(kind byte, data []byte) {
 
 // A request is a row of varints. Seq and Due are differences from the row before. A string is
 // its index among the chunk's strings, followed by its length and bytes when it is new.
+// Since version 2, a row with an error ends with Port and Author.
 const (
 	flagReuseLane = 1 << iota
 	flagReused
@@ -134,6 +135,10 @@ func (e *requestEncoder) add(r Request) {
 	e.seq, e.due = r.Seq, due
 	for _, text := range [...]string{r.Error, r.Detail, r.Pod, r.Peer} {
 		e.addString(text)
+	}
+	if r.Error != "" {
+		e.data = binary.AppendVarint(e.data, int64(r.Port))
+		e.addString(r.Author)
 	}
 }
 
@@ -169,7 +174,7 @@ type requestDecoder struct {
 	bad     bool
 }
 
-func decodeRequests(data []byte, yield func(Request)) error {
+func decodeRequests(version int, data []byte, yield func(Request)) error {
 	d := requestDecoder{data: data, strings: []string{""}}
 	var r Request
 	for d.at < len(data) {
@@ -184,6 +189,9 @@ func decodeRequests(data []byte, yield func(Request)) error {
 		r.Status, r.BytesIn, r.BytesOut = int(d.number()), uint64(d.number()), uint64(d.number())
 		r.Target, r.Source = int(d.number()), int(d.number())
 		r.Error, r.Detail, r.Pod, r.Peer = d.string(), d.string(), d.string(), d.string()
+		if r.Port, r.Author = 0, ""; version >= 2 && r.Error != "" {
+			r.Port, r.Author = int(d.number()), d.string()
+		}
 		if d.bad || r.Due < 0 || r.Start < r.Due || r.End < r.Start || r.End > maxTime || r.Target < 0 || r.Source < 0 {
 			return errBadRequest
 		}

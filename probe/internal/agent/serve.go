@@ -190,7 +190,7 @@ func (s *server) Request(request recording.Request) {
 
 const (
 	// Protocol changes whenever the messages do.
-	Protocol = 2
+	Protocol = 3
 	// socket is an abstract Unix socket, so the agent needs no writable folder.
 	socket = "@rollprobe-agent"
 

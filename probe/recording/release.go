@@ -1,0 +1,15 @@
+package recording
+
+// Service is the workload's own Service. It is recorded at the start, and when its selector changes.
+type Service struct {
+	Name     string            `json:"name"`
+	Selector map[string]string `json:"selector,omitempty"`
+}
+
+// Autoscaler is a HorizontalPodAutoscaler that scales the workload.
+type Autoscaler struct {
+	Name string `json:"name"`
+	Min  int    `json:"min"`
+	Max  int    `json:"max"`
+	Gone bool   `json:"gone,omitempty"`
+}
