@@ -8,9 +8,7 @@ import (
 
 	core "k8s.io/api/core/v1"
 
-	"github.com/rollprobe/rollprobe/probe/internal/cluster"
 	"github.com/rollprobe/rollprobe/probe/internal/inside"
-	"github.com/rollprobe/rollprobe/probe/internal/options"
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
@@ -24,15 +22,6 @@ const (
 
 // counters are the pods' TCP counters, which show whether the load reaches them.
 var counters = Source{
-	Flag: options.Flag{
-		Name: "witness", Usage: "`when` to read the pods' TCP counters through exec, to show that the load reaches them: auto, on or off",
-		Field: func(o *options.Options) any { return &o.Witness }, Choices: autoOnOff,
-	},
-	Allow: func(o options.Options, r *cluster.Rules) {
-		if o.Witness == "on" {
-			r.Allow("get create", "", "pods/exec")
-		}
-	},
 	plan:    planCounters,
 	preview: readCounters + ", unless the route shows that load reaches them",
 }

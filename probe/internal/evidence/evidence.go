@@ -13,9 +13,10 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-var Sources = []*Source{&podHeader, &podChecks, &counters, &conntrack}
+var Sources = []*Source{&podHeader, &podChecks, &witness, &counters, &conntrack}
 
 type Source struct {
+	// Flag is zero for a source that --witness governs.
 	Flag options.Flag
 	// Allow, if set, adds the permissions that it needs for a run with these options.
 	Allow func(options.Options, *cluster.Rules)
@@ -76,7 +77,9 @@ type Run interface {
 
 func Flags() (flags []options.Flag) {
 	for _, source := range Sources {
-		flags = append(flags, source.Flag)
+		if source.Flag.Name != "" {
+			flags = append(flags, source.Flag)
+		}
 	}
 	return flags
 }
@@ -95,7 +98,11 @@ func Choose(ctx context.Context, in Context, config *sender.Config) (Plan, error
 // Preview says what a run with o may do in pods that are not deployed yet.
 func Preview(o options.Options) (actions []string) {
 	for _, source := range Sources {
-		if source.preview != "" && source.Flag.Value(o) != "off" {
+		flag := source.Flag
+		if flag.Name == "" {
+			flag = witness.Flag
+		}
+		if source.preview != "" && flag.Value(o) != "off" {
 			actions = append(actions, source.preview)
 		}
 	}
