@@ -92,6 +92,8 @@ func truncate(text string) string {
 // failure is an error that a protocol has classified itself. Its detail never quotes the server.
 type failure struct {
 	name, detail string
+	// author wrote the response, if that is known.
+	author string
 	// cause, if set, is the transport's error, which gives the name.
 	cause error
 	// unprocessed is set when the server is known to have done nothing with the request.
@@ -110,7 +112,7 @@ var (
 
 func malformed(detail string) error { return &failure{name: recording.Malformed, detail: detail} }
 
-func badStatus(status int, detail string) error {
+func badStatus(status int, detail string) *failure {
 	return &failure{name: "http-" + strconv.Itoa(status), detail: detail}
 }
 
@@ -123,6 +125,6 @@ func recordError(r *recording.Request, err error) {
 		classify(r, named.cause)
 		r.Detail = named.detail
 	default:
-		r.Error, r.Detail, r.Unsent = named.name, named.detail, named.own
+		r.Error, r.Detail, r.Unsent, r.Author = named.name, named.detail, named.own, named.author
 	}
 }

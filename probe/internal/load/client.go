@@ -46,6 +46,8 @@ type Client struct {
 	// firstHeaders has, for each target, the header names of its first good response.
 	firstHeaders []atomic.Uint64
 	redirected   atomic.Bool
+	firstGood    atomic.Pointer[authorship]
+	dials        dialStats
 }
 
 type target struct {
@@ -104,7 +106,7 @@ func (c *Client) begin(r *recording.Request) (start, deadline time.Time) {
 	return start, start.Add(c.config.Timeout)
 }
 
-// identify records in r what is known of the pod at the other end of cn.
+// identify records in r what is known of the pod at the other end of cn, and a dropped request's port.
 func (c *Client) identify(r *recording.Request, cn *conn) {
 	if c.config.Direct {
 		cn.pod = cmp.Or(r.Pod, cn.pod)
@@ -121,7 +123,9 @@ func (c *Client) identify(r *recording.Request, cn *conn) {
 			cn.peer = peer.String()
 		}
 	}
-	r.Peer = cn.peer
+	if r.Peer = cn.peer; r.Dropped() {
+		r.Port = cn.sourcePort()
+	}
 }
 
 // Check connects to address and, with ask, sends the first target's request there.

@@ -192,7 +192,13 @@ func (c *Client) dial(o *origin, now, deadline time.Time) (cn *conn, err error) 
 	if cn.remote, err = c.pick(o, deadline); err != nil {
 		return cn, err
 	}
-	return cn, cn.connect(deadline, c.Tracer != nil)
+	began := time.Now()
+	if err = cn.connect(deadline, c.Tracer != nil || c.dials.wantsTrace()); err == nil {
+		c.noteHandshake(cn.tcp, began)
+	} else if errors.Is(err, syscall.ECONNREFUSED) {
+		c.dials.tracesLeft.Store(tracesAfterRefusal)
+	}
+	return cn, err
 }
 
 // connect makes c's TCP connection. With trace, c.local is set even when it fails.

@@ -123,6 +123,7 @@ func readFastCGI(c *conn, podHeader string, body io.Writer) (got response, err e
 	if got.status, err = strconv.Atoi(code); err != nil || len(code) != 3 || got.status < http.StatusContinue {
 		return response{}, fmt.Errorf("%w: bad Status header", fastcgi.ErrMalformed)
 	}
+	got.relayed = true // no proxy writes its error pages in FastCGI
 	err = copyBody(body, stdout.Reader)
 	if bytes.Contains(records.Stderr, []byte("Primary script unknown")) ||
 		bytes.Contains(records.Stderr, []byte("security.limit_extensions")) {

@@ -122,7 +122,7 @@ func FuzzFastCGIIsReadAsTextprotoReadsIt(f *testing.F) {
 		source := bytes.NewReader(data)
 		c := connReading(iotest.HalfReader(source), 16)
 		found, err := readFastCGI(c, "x-pod", &body)
-		found.detail, found.fingerprint = "", fingerprint{}
+		found.detail, found.fingerprint, found.authorship = "", fingerprint{}, authorship{}
 		got := reading{found, body.String(), source.Len() + c.reader.Buffered()}
 		if (err == nil) != (wantErr == nil) || err == nil && got != want {
 			t.Errorf("got %+v and %v, want %+v and %v", got, err, want, wantErr)

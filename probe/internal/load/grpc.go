@@ -111,18 +111,23 @@ func (g *grpcCall) send(s *h2Session, r *recording.Request, seq string, deadline
 	if got.note(g.client, r, err); err != nil {
 		return err
 	}
+	if got.grpcStatus == "" && got.status != http.StatusOK {
+		return g.client.withAuthor(badStatus(got.status, "the answer is not gRPC"), &got.response)
+	}
 	code, err := grpcCodeOf(got)
 	switch {
 	case err != nil:
 		return err
 	case !slices.Contains(config.ExpectCodes, code) && (code != grpcOK || len(config.ExpectCodes) > 0):
-		return &failure{name: "grpc-" + grpcCodes[code], detail: g.explain(code)}
+		return g.client.withAuthor(&failure{name: "grpc-" + grpcCodes[code], detail: g.explain(code)}, &got.response)
 	case code == grpcOK && !body.isOneMessage():
 		return malformed("the answer is not one whole message: give a unary method")
 	case code == grpcOK && g.health && !isServing(body.start[grpcPrefix:]):
 		return &failure{name: recording.GRPCNotServing, detail: "the health check did not answer SERVING"}
 	case body.lacksText():
 		return errBodyLacksText
+	case seq != "":
+		g.client.noteGood(&got.authorship)
 	}
 	return nil
 }
@@ -143,8 +148,6 @@ func (g *grpcCall) explain(code int) string {
 func grpcCodeOf(got h2Response) (int, error) {
 	code, err := strconv.Atoi(got.grpcStatus)
 	switch {
-	case got.grpcStatus == "" && got.status != http.StatusOK:
-		return 0, badStatus(got.status, "the answer is not gRPC")
 	case got.grpcStatus == "" && strings.HasPrefix(got.contentType, "application/grpc"):
 		return 0, &failure{name: recording.Truncated, detail: "the answer ended with no gRPC status"}
 	case err != nil:

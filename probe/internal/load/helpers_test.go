@@ -72,6 +72,15 @@ func (l *log[T]) all() []T {
 	return slices.Clone(l.items)
 }
 
+// exceptSender leaves out the facts that every connection may give.
+func exceptSender(add func(recording.Fact)) func(recording.Fact) {
+	return func(fact recording.Fact) {
+		if fact.Sender == nil {
+			add(fact)
+		}
+	}
+}
+
 func listen(t testing.TB) net.Listener {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

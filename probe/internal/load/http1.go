@@ -92,6 +92,7 @@ func readHTTP(c *conn, bodiless bool, podHeader string, body io.Writer) (respons
 	}
 	c.limit = noLimit
 	got := head.response
+	body = got.keepPage(body)
 	switch {
 	case got.status == http.StatusSwitchingProtocols:
 		got.closing = true

@@ -87,7 +87,7 @@ func FuzzHTTPIsReadAsNetHTTPReadsIt(f *testing.F) {
 			source := bytes.NewReader(data)
 			c := connReading(deliver(source), size)
 			found, err := readHTTP(c, head, "x-pod", &body)
-			found.fingerprint = fingerprint{}
+			found.fingerprint, found.authorship = fingerprint{}, authorship{}
 			got := reading{found, body.String(), source.Len() + c.reader.Buffered()}
 			if err == nil && wantErr != nil && onlyDislikesTrailers(wantErr, data[:len(data)-got.unread], size) {
 				return

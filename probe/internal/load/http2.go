@@ -97,6 +97,7 @@ type h2Response struct {
 func (a *h2Response) keep(fields []hpack.HeaderField, podHeader string) {
 	for _, field := range fields {
 		keep := func(into *string) { *into = strings.Clone(truncate(field.Value)) }
+		a.noteAuthor([]byte(field.Name), []byte(field.Value))
 		switch a.addName([]byte(field.Name)); field.Name {
 		case "location":
 			keep(&a.location)
@@ -106,6 +107,10 @@ func (a *h2Response) keep(fields []hpack.HeaderField, podHeader string) {
 			keep(&a.contentType)
 		case "grpc-status":
 			keep(&a.grpcStatus)
+		case "grpc-message": // Envoy puts the text of its error page here
+			if field.Value != "" {
+				a.page = new(pageStart(truncate(field.Value)))
+			}
 		case "x-powered-by":
 			keep(&a.software)
 		}
@@ -228,7 +233,10 @@ func (s *h2Session) readHeaders(stream *h2Stream, frame *http2.MetaHeadersFrame)
 	case status < http.StatusContinue, status > 999, status < http.StatusOK && frame.StreamEnded():
 		s.end(stream, malformed("the answer has no valid status"), false)
 	case status >= http.StatusOK:
-		stream.status = status
+		if stream.status == 0 {
+			stream.status = status
+			stream.body = stream.keepPage(stream.body)
+		}
 		if stream.keep(frame.RegularFields(), s.config.PodHeader); frame.StreamEnded() {
 			s.end(stream, nil, false)
 		}

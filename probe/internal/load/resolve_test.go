@@ -61,7 +61,7 @@ func TestResolverThatHangsIsNotedAndDropsNothing(t *testing.T) {
 		return nil, &net.DNSError{Err: "i/o timeout", IsTimeout: true}
 	})
 	var facts log[recording.Fact]
-	client.Facts = facts.add
+	client.Facts = exceptSender(facts.add)
 	for range 3 {
 		if got := sendOne(client); got.Error != "" {
 			t.Errorf("got %+v, want no drop", got)

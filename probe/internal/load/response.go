@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/url"
 	"sync"
-	"time"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -26,6 +25,7 @@ type response struct {
 	// pod and software are the values of --pod-header and X-Powered-By.
 	pod, software string
 	fingerprint
+	authorship
 	// closing is set when the server will not take another request on this connection.
 	closing bool
 	// detail explains an unexpected status, where the protocol has more to say.
@@ -33,6 +33,7 @@ type response struct {
 }
 
 func (a *response) noteIdentity(name, value []byte, podHeader string) {
+	a.noteAuthor(name, value)
 	if a.addName(name); a.location == "" && equalFold(name, "Location") {
 		a.location = truncate(string(value))
 	}
@@ -48,10 +49,11 @@ func (a *response) noteIdentity(name, value []byte, podHeader string) {
 func (c *Client) checkResponse(r *recording.Request, got *response, body *bodySearch, seq string) error {
 	switch {
 	case !c.config.expects(got.status):
-		return badStatus(got.status, got.detail)
+		return c.withAuthor(badStatus(got.status, got.detail), got)
 	case body.lacksText():
 		return errBodyLacksText
 	case seq != "":
+		c.noteGood(&got.authorship)
 		c.compareFingerprint(r, got.fingerprint)
 	}
 	return nil
@@ -132,7 +134,7 @@ func (c *Client) compareFingerprint(r *recording.Request, form fingerprint) {
 	}
 	base, _ := url.Parse(c.config.Targets[r.Target].URL) // New has parsed it
 	if leadsTo, err := base.Parse(form.location); err == nil {
-		c.Facts(recording.Fact{At: time.Since(c.Epoch), Sender: &recording.Sender{Index: r.Source, Redirect: redact.URL(leadsTo.String())}})
+		c.describeSender(recording.Sender{Redirect: redact.URL(leadsTo.String())})
 	}
 }
 

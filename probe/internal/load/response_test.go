@@ -27,7 +27,11 @@ func TestTheFirstRedirectIsReportedWithoutItsQuery(t *testing.T) {
 	address := serveHTTP(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/login?key=hush", http.StatusFound) })
 	client := newClient(t, configFor(address))
 	var facts log[recording.Fact]
-	client.Facts = facts.add
+	client.Facts = func(fact recording.Fact) {
+		if fact.Sender.Redirect != "" {
+			facts.add(fact)
+		}
+	}
 	sendOne(client)
 	sendOne(client)
 	if got := facts.all(); len(got) != 1 || got[0].Sender.Redirect != address+"/login?key=REDACTED" {

@@ -34,7 +34,7 @@ func newSessionClient(t *testing.T, method, address string, adjust ...func(*Conf
 		t.Fatal(err)
 	}
 	c := &sessionClient{Client: client}
-	client.Facts = c.facts.add
+	client.Facts = exceptSender(c.facts.add)
 	t.Cleanup(client.targets[0].close)
 	return c
 }

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -97,4 +98,15 @@ func dupSocket(raw syscall.RawConn) func() netip.AddrPort {
 		}
 		return netip.AddrPort{}
 	}
+}
+
+// kernelRoundTrip is the kernel's estimate, which on a new connection is the time that its handshake took. It is 0 if there is none.
+func kernelRoundTrip(tcp *net.TCPConn) (took time.Duration) {
+	raw, _ := tcp.SyscallConn() // only a nil connection has none
+	_ = raw.Control(func(fd uintptr) {
+		if info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
+			took = time.Duration(info.Rtt) * time.Microsecond
+		}
+	})
+	return took
 }

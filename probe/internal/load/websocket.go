@@ -30,6 +30,7 @@ var webSocketProtocol = Protocol{
 }
 
 type wsDialer struct {
+	client  *Client
 	config  *Config
 	request *http.Request
 	tls     *tls.Config
@@ -45,10 +46,13 @@ func newWebSocketTransport(c *Client, o *origin, target vegeta.Target) (transpor
 	case c.config.ExpectBody != "" && len(target.Body) == 0:
 		return nil, errors.New("a WebSocket ping has no answer to search: pass --body with a message, or drop --expect-body")
 	}
-	dialer := &wsDialer{config: &c.config, request: request, tls: o.tls}
+	dialer := &wsDialer{client: c, config: &c.config, request: request, tls: o.tls}
 	pool := newSessionPool(c, o, dialer.open)
 	pool.addTarget()
-	return &sessionTransport[*wsSession]{pool, func(s *wsSession, r *recording.Request, _ string, deadline time.Time) error {
+	return &sessionTransport[*wsSession]{pool, func(s *wsSession, r *recording.Request, seq string, deadline time.Time) error {
+		if seq != "" {
+			c.noteGood(&s.stream.authorship)
+		}
 		r.Status, r.Pod = http.StatusSwitchingProtocols, s.pod
 		return s.exchange(r, target.Body, deadline)
 	}}, nil
@@ -73,7 +77,7 @@ func (w *wsDialer) open(r *recording.Request, cn *conn, deadline time.Time, clos
 	s.socket, _, err = websocket.Dial(context.Background(), w.request.URL.String(), options)
 	if stream.status != 0 {
 		s.pod = truncate(stream.header.Get(w.config.PodHeader))
-		r.Status, r.Pod, stream.header = stream.status, s.pod, nil
+		r.Status, r.Pod, stream.pod, stream.header = stream.status, s.pod, s.pod, nil
 	}
 	if err != nil {
 		return nil, w.handshakeError(r, stream)
@@ -101,7 +105,7 @@ func (w *wsDialer) handshakeError(r *recording.Request, stream *wsStream) error 
 	if r.Stage = recording.Answered; len(w.config.ExpectStatus) > 0 && w.config.expects(stream.status) {
 		return errExpectedStatus
 	}
-	return badStatus(stream.status, "the server did not upgrade to a WebSocket")
+	return w.client.withAuthor(badStatus(stream.status, "the server did not upgrade to a WebSocket"), &stream.response)
 }
 
 // wsStream gives the WebSocket library one existing connection, and remembers its read and write errors.
@@ -109,8 +113,8 @@ type wsStream struct {
 	tcp   *net.TCPConn
 	inner net.Conn
 	// limit is how much more may be read.
-	limit             int64
-	status            int
+	limit int64
+	response
 	header            http.Header
 	writeErr, readErr atomic.Pointer[error]
 }
@@ -129,6 +133,13 @@ func (w *wsStream) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	w.status, w.header, w.limit = response.StatusCode, response.Header, math.MaxInt64
+	for name, values := range response.Header {
+		w.noteAuthor([]byte(name), []byte(values[0]))
+	}
+	// An error page comes with its headers, so a slow one is not waited for.
+	if w.status >= http.StatusBadRequest && w.tcp.SetReadDeadline(time.Now().Add(closeWait)) == nil {
+		_, _ = io.CopyN(w.keepPage(io.Discard), response.Body, maxPageKept)
+	}
 	if response.Body, response.ContentLength = http.NoBody, 0; w.status == http.StatusSwitchingProtocols {
 		response.Body = struct {
 			io.Reader
