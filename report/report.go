@@ -75,8 +75,10 @@ type Report struct {
 	PodPhases map[string]int `json:"podPhases"`
 
 	Findings []Finding `json:"findings"`
-	Risks    []Risk    `json:"risks,omitempty"`
-	Pods     []Pod     `json:"pods,omitempty"`
+	// Patch is one strategic merge patch for all of the findings. It is absent when no change of the workload helps.
+	Patch map[string]any `json:"patch,omitempty"`
+	Risks []Risk         `json:"risks,omitempty"`
+	Pods  []Pod          `json:"pods,omitempty"`
 	// Blind lists when the watch was disconnected.
 	Blind []Interval `json:"blind,omitempty"`
 	Notes []string   `json:"notes,omitempty"`
@@ -202,10 +204,12 @@ type Finding struct {
 	Cause   string `json:"cause"`
 	Dropped int    `json:"dropped"`
 	// Share is its part of all drops, from 0 to 1.
-	Share    float64  `json:"share"`
-	Pods     []string `json:"pods"`
-	Evidence string   `json:"evidence"`
-	Fix      string   `json:"fix"`
+	Share float64  `json:"share"`
+	Pods  []string `json:"pods"`
+	// Basis is "seen" where direct evidence shows the cause, and "inferred" where only timing suggests it.
+	Basis    string `json:"basis,omitempty"`
+	Evidence string `json:"evidence"`
+	Fix      string `json:"fix"`
 	// Patch is a strategic merge patch for the workload. It is absent when no change of the manifest helps.
 	Patch map[string]any `json:"patch,omitempty"`
 	// Sleeps are the preStop sleeps in the fix, in seconds by container. They are there even when an

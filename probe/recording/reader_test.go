@@ -134,7 +134,7 @@ func TestOtherFilesAreRefused(t *testing.T) {
 		`{"version": 1}`:                "not a rollprobe recording",
 		"\x1f\x8b\x08\x00":              "not a rollprobe recording",
 		magic + "0\n":                   "not a rollprobe recording",
-		magic + "2\nH\x00\x00":          "upgrade rollprobe",
+		magic + "3\nH\x00\x00":          "upgrade rollprobe",
 		magic + "1\nH\xff\xff\xff\xff.": "damaged at byte 22",
 	} {
 		if _, err := read([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
