@@ -108,7 +108,7 @@ type PodSpec struct {
 	Containers []ContainerSpec `json:"containers"`
 	// Gates are the condition types of its readiness gates.
 	Gates []string `json:"gates,omitempty"`
-	// Claims names the PersistentVolumeClaims that it mounts.
+	// Claims names the PersistentVolumeClaims that it may write to.
 	Claims []string `json:"claims,omitempty"`
 	// HostPort is a port that it takes on its node, or 0.
 	HostPort int `json:"hostPort,omitempty"`
@@ -158,6 +158,8 @@ type Hook struct {
 	Sleep time.Duration `json:"sleep,omitempty"`
 	// DoesMore is set when the hook does more than sleep, so that its duration is not known.
 	DoesMore bool `json:"doesMore,omitempty"`
+	// OnlyStops is set when all that it does more is to signal the server and wait.
+	OnlyStops bool `json:"onlyStops,omitempty"`
 }
 
 // Probe is one of the kubelet's probes.

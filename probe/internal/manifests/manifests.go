@@ -183,8 +183,8 @@ func runRules(in *plan.Inputs, tune bool) (r cluster.Rules) {
 	if tune {
 		r.Allow("create", "", "configmaps")
 		r.Allow("get update delete", "", "configmaps", records...)
-		r.Allow("list", "autoscaling", "horizontalpodautoscalers")
 	}
+	r.Allow("list", "autoscaling", "horizontalpodautoscalers")
 	if in.Options.From == "cluster" {
 		r.Allow("create delete", "batch", "jobs")
 		r.Allow("get create", "", "pods/exec")

@@ -101,7 +101,7 @@ func readAgent(o options.Options) (spec agent.Spec, err error) {
 		ServiceAccount: o.Agent.ServiceAccount, PullSecrets: o.Agent.PullSecrets, Rate: o.Rate,
 		StartTimeout: cmp.Or(o.Agent.StartTimeout, agent.DefaultStartTimeout),
 		// Waiting for someone else's rollout, and the rollout itself, may each take Timeout.
-		Lifetime: rollout.SteadyLimit + o.BaselineTime + 2*o.Timeout + (rollout.SettleLimit+1)*o.SettleTime + 2*o.ResponseTimeout,
+		Lifetime: rollout.SteadyLimit + o.BaselineTime + 2*o.Timeout + (rollout.BurstLimit+1)*o.SettleTime + 2*o.ResponseTimeout,
 	}
 	if spec.Labels, err = options.Pairs("agent-label", o.Agent.Labels); err != nil {
 		return spec, err

@@ -4,6 +4,7 @@ package rollout
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/rollprobe/rollprobe/probe/internal/options"
@@ -17,6 +18,11 @@ const (
 	SteadyLimit = time.Minute
 	// While drops go on, settling lasts longer, up to SettleLimit times --settle-time.
 	SettleLimit = 5
+	// While many requests fail, it lasts up to BurstLimit times. By default that is 75 s, as cloud load balancers are
+	// reported to follow up to 70 s late.
+	BurstLimit = 25
+	// manyFail is the share of requests that counts as many: one pod's of 20, and above the 2% that stale NAT entries cost on the lab.
+	manyFail = 0.05
 	// startLimit is how long a rollout is given to appear after the trigger has returned.
 	startLimit = 10 * time.Second
 	// commandLag is how long the last change by the user's command may take to appear in the watch.
@@ -40,6 +46,30 @@ type Tracker struct {
 
 	steadySince, obstacleSince time.Time
 	last                       watch.Snapshot
+	// usualShare is the share of the baseline that was dropped, and counted the totals at the start of the current second.
+	usualShare float64
+	counted    totals
+	lastBurst  time.Time
+}
+
+type totals struct {
+	at            time.Time
+	sent, dropped int
+}
+
+// Count takes the run's totals so far. The first call gives those of the baseline.
+func (t *Tracker) Count(ok, dropped int) {
+	now, before := totals{time.Now(), ok + dropped, dropped}, t.counted
+	switch sent := float64(now.sent - before.sent); {
+	case before.at.IsZero():
+		t.usualShare = float64(dropped) / max(1, sent)
+	case now.at.Sub(before.at) < time.Second:
+		return
+	// Three standard deviations keep a baseline's own errors from counting.
+	case float64(dropped-before.dropped) > (t.usualShare+manyFail)*sent+3*math.Sqrt(t.usualShare*sent):
+		t.lastBurst = now.at
+	}
+	t.counted = now
 }
 
 // Update takes the latest snapshot and the time of the latest drop. It returns an End once the rollout is over.
@@ -124,6 +154,9 @@ func (t *Tracker) settled(s watch.Snapshot, lastDrop time.Time) bool {
 	}
 	if s.New == 0 {
 		return steady > startLimit
+	}
+	if time.Since(t.lastBurst) <= settle {
+		return steady > BurstLimit*settle
 	}
 	quiet := t.Noisy || time.Since(lastDrop) > settle
 	return steady > settle && quiet || steady > SettleLimit*settle

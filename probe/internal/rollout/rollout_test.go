@@ -61,3 +61,33 @@ func TestWhenAndWhyARolloutEnds(t *testing.T) {
 		})
 	}
 }
+
+func TestSettlingGoesOnWhileManyRequestsFail(t *testing.T) {
+	done := watch.Snapshot{Changes: 1, New: 1, NewReady: 1}
+	done.Complete = true
+	for name, test := range map[string]struct {
+		// Of 100 requests a second, before fail in the baseline, and during until the errors end.
+		before, during int
+		ends, want     time.Duration
+	}{
+		"a long warm-up":               {0, 30, 40 * time.Second, 44 * time.Second},
+		"after errors in the baseline": {3, 30, 40 * time.Second, 44 * time.Second},
+		"for good":                     {0, 30, time.Hour, 76 * time.Second},
+		"only a few":                   {0, 2, time.Hour, 16 * time.Second},
+		"as many as in the baseline":   {20, 25, time.Hour, 4 * time.Second},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			tracker := Tracker{Options: options.Options{SettleTime: 3 * time.Second}, Began: time.Now(), Fired: time.Now(), Noisy: test.before > 0}
+			sent, dropped, lastDrop := 100, test.before, time.Now()
+			for tracker.Count(sent-dropped, dropped); tracker.Update(done, lastDrop) == nil; tracker.Count(sent-dropped, dropped) {
+				time.Sleep(time.Second)
+				if sent += 100; time.Since(tracker.Began) <= test.ends {
+					dropped, lastDrop = dropped+test.during, time.Now()
+				}
+			}
+			if got := time.Since(tracker.Began); got != test.want {
+				t.Errorf("%s: it ended after %s, want %s", name, got, test.want)
+			}
+		})
+	}
+}

@@ -117,7 +117,7 @@ func (r *Run) watchTargets(ctx context.Context) (err error) {
 			r.stopWatches()
 			return err
 		}
-		t.watcher.WatchForDeletedServices()
+		t.watcher.PollRelated()
 	}
 	return nil
 }

@@ -126,8 +126,10 @@ func (r *Run) Roll(ctx context.Context) *recording.End {
 		default:
 		}
 		_, end := r.collect(ctx, evidence.Rollout)
+		counts := r.recorder.Counts()
+		t.Count(counts.OK, counts.Dropped)
 		// After an interrupt, that is the reason to record, not the trigger's failure that it caused.
-		if end = cmp.Or(end, t.Update(*s, r.recorder.Counts().LastDrop)); end != nil && ctx.Err() == nil {
+		if end = cmp.Or(end, t.Update(*s, counts.LastDrop)); end != nil && ctx.Err() == nil {
 			return true, end
 		}
 		if t.ByCommand && t.Fired.IsZero() {

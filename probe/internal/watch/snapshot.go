@@ -27,7 +27,7 @@ type Snapshot struct {
 	Revisions, Endpoints int
 	// Deleted is set when the workload that the watch began with is gone, and Recreated when another has its name.
 	Deleted, Recreated bool
-	// DeletedServices names those that WatchForDeletedServices has found gone.
+	// DeletedServices names those that PollRelated has found gone.
 	DeletedServices []string
 	// Undo is set when a change made since the snapshot's start has been taken back.
 	Undo *Undo

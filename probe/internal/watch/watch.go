@@ -44,7 +44,7 @@ type Watcher struct {
 	changedAt time.Time
 	changes   int
 	templates []template
-	// deletedServices names those that WatchForDeletedServices has found gone.
+	// deletedServices names those that PollRelated has found gone.
 	deletedServices []string
 	pods            map[types.UID]*pod
 	slices          map[types.UID][]recording.Endpoint
@@ -225,49 +225,8 @@ func Service(ctx context.Context, client *cluster.Client, service *core.Service,
 	s.run(ctx)
 }
 
-const (
-	listServicesEvery = 500 * time.Millisecond
-	// deliveryTime is how long a watch may take to deliver a change.
-	deliveryTime = 100 * time.Millisecond
-)
-
-// WatchForDeletedServices notices the deletion of the Services on the route, until Stop. It polls, as a run's role
-// need not allow watching them.
-func (w *Watcher) WatchForDeletedServices() {
-	ctx, stopPolling := context.WithCancel(context.Background())
-	stopStreams := w.stop
-	w.stop = func() { stopPolling(); stopStreams() }
-	for _, service := range w.route.Crossed() {
-		w.running.Go(func() { w.awaitDeletion(ctx, service) })
-	}
-}
-
-func (w *Watcher) awaitDeletion(ctx context.Context, service *core.Service) {
-	api := w.workload.Client.CoreV1().Services(service.Namespace)
-	isIt := func(other core.Service) bool { return other.UID == service.UID && other.DeletionTimestamp == nil }
-	for seen := w.epoch; ; {
-		asked := time.Now()
-		listing, cancel := context.WithTimeout(ctx, watchLength)
-		list, err := api.List(listing, meta.ListOptions{FieldSelector: "metadata.name=" + service.Name})
-		cancel()
-		switch {
-		case err != nil: // the watch streams record an outage
-		case slices.ContainsFunc(list.Items, isIt):
-			seen = asked
-		default:
-			w.mu.Lock()
-			defer w.mu.Unlock()
-			w.deletedServices = append(slices.Clone(w.deletedServices), service.Name)
-			w.noteDeleted("service/"+service.Name, seen)
-			return
-		}
-		select {
-		case <-time.After(listServicesEvery):
-		case <-ctx.Done():
-			return
-		}
-	}
-}
+// deliveryTime is how long a watch may take to deliver a change.
+const deliveryTime = 100 * time.Millisecond
 
 // lastSeen is the latest time at which a stream is known to have been current.
 func (w *Watcher) lastSeen(resource string) time.Time {
@@ -275,8 +234,4 @@ func (w *Watcher) lastSeen(resource string) time.Time {
 		return w.epoch.Add(gap.From)
 	}
 	return time.Now().Add(-deliveryTime)
-}
-
-func (w *Watcher) noteDeleted(object string, lastSeen time.Time) {
-	w.record(recording.Fact{At: max(0, lastSeen.Sub(w.epoch)), Deleted: &recording.Deleted{Object: object}})
 }

@@ -23,6 +23,17 @@ func DescribePod(spec *core.PodSpec, targetPort intstr.IntOrString) *recording.P
 	add := func(container *core.Container, sidecar bool) {
 		described.Port = cmp.Or(described.Port, portNumber(container, targetPort))
 		described.Containers = append(described.Containers, describeContainer(container, sidecar))
+		for _, port := range container.Ports {
+			described.HostPort = cmp.Or(described.HostPort, int(port.HostPort))
+		}
+	}
+	for _, gate := range spec.ReadinessGates {
+		described.Gates = append(described.Gates, string(gate.ConditionType))
+	}
+	for _, volume := range spec.Volumes {
+		if claim := volume.PersistentVolumeClaim; claim != nil && !claim.ReadOnly {
+			described.Claims = append(described.Claims, claim.ClaimName)
+		}
 	}
 	for i := range spec.Containers {
 		add(&spec.Containers[i], false)
@@ -67,12 +78,33 @@ func describeHook(handler *core.LifecycleHandler) *recording.Hook {
 	case handler.Exec == nil:
 		return &recording.Hook{Kind: "http", DoesMore: true}
 	}
-	match := leadingSleep.FindStringSubmatch(strings.Join(handler.Exec.Command, " "))
-	if match == nil {
-		return &recording.Hook{Kind: "exec", DoesMore: true}
+	command := strings.Join(handler.Exec.Command, " ")
+	hook := &recording.Hook{Kind: "exec", DoesMore: true, OnlyStops: onlyStops(command)}
+	if match := leadingSleep.FindStringSubmatch(command); match != nil {
+		length, _ := strconv.ParseFloat(match[1], 64)
+		hook.Sleep, hook.DoesMore = time.Duration(length*float64(time.Second)), match[2] != ""
 	}
-	length, _ := strconv.ParseFloat(match[1], 64)
-	return &recording.Hook{Kind: "exec", Sleep: time.Duration(length * float64(time.Second)), DoesMore: match[2] != ""}
+	return hook
+}
+
+var (
+	stepSeparator = regexp.MustCompile("^\\S*sh -\\w*c |[;|\n`]+|&&|\\$\\(")
+	stopStep      = regexp.MustCompile(`^(?:\S*/)?(?:kill|killall|pkill|nginx -s (?:quit|stop)|(?:apache2?ctl|apache2|httpd) (?:-k )?(?:graceful-)?stop)\b`)
+	waitStep      = regexp.MustCompile(`^(?:(?:while|until|do) )?(?:\S*/)?(?:sleep|kill -0|killall -0|pgrep|pidof|grep|cut|true|done|\[)(?: |$)`)
+)
+
+// onlyStops reports whether a command signals a server, and does nothing else but wait.
+func onlyStops(command string) (stops bool) {
+	for _, step := range stepSeparator.Split(command, -1) {
+		switch step = strings.TrimSpace(step); {
+		case step == "", waitStep.MatchString(step):
+		case stopStep.MatchString(step):
+			stops = true
+		default:
+			return false
+		}
+	}
+	return stops
 }
 
 func describeProbe(container *core.Container, probe *core.Probe) *recording.Probe {
@@ -88,6 +120,7 @@ func describeProbe(container *core.Container, probe *core.Probe) *recording.Prob
 		described.Kind, described.Port = "tcp", portNumber(container, probe.TCPSocket.Port)
 	case probe.HTTPGet != nil:
 		described.Kind, described.Port = "http", portNumber(container, probe.HTTPGet.Port)
+		described.Path, _, _ = strings.Cut(probe.HTTPGet.Path, "?")
 	case probe.GRPC != nil:
 		described.Kind, described.Port = "grpc", int(probe.GRPC.Port)
 	}

@@ -176,7 +176,9 @@ func (k *Kind) State(of *unstructured.Unstructured) State {
 	state.MinReady = time.Duration(o.number("spec", "minReadySeconds")) * time.Second
 	state.Complete = state.Updated >= state.Desired && state.Available >= state.Desired &&
 		o.number("status", "replicas") <= state.Updated
-	spec := Template(of).Spec
+	pod := Template(of)
+	spec := pod.Spec
+	state.Labels = pod.Labels
 	for _, container := range spec.Containers {
 		state.Images = append(state.Images, container.Image)
 	}

@@ -94,13 +94,16 @@ func TestState(t *testing.T) {
 
 func TestHooksAreReadWithoutKeepingTheirText(t *testing.T) {
 	for hook, want := range map[string]recording.Hook{
-		`sleep: {seconds: 5}`:                                       {Kind: "sleep", Sleep: 5 * time.Second},
-		`exec: {command: [/bin/sleep, "15"]}`:                       {Kind: "exec", Sleep: 15 * time.Second},
-		`exec: {command: [/bin/bash, -ec, "sleep 2.5s\n"]}`:         {Kind: "exec", Sleep: 2500 * time.Millisecond},
-		`exec: {command: [sh, -c, "sleep 5 && quit --token hush"]}`: {Kind: "exec", Sleep: 5 * time.Second, DoesMore: true},
-		`exec: {command: [sh, -c, "quit --token hush; sleep 5"]}`:   {Kind: "exec", DoesMore: true},
-		`exec: {command: [sh, -c, "sleep 5m"]}`:                     {Kind: "exec", DoesMore: true},
-		`httpGet: {path: "/quit?token=hush", port: 80}`:             {Kind: "http", DoesMore: true},
+		`sleep: {seconds: 5}`:                                                                    {Kind: "sleep", Sleep: 5 * time.Second},
+		`exec: {command: [/bin/sleep, "15"]}`:                                                    {Kind: "exec", Sleep: 15 * time.Second},
+		`exec: {command: [/bin/bash, -ec, "sleep 2.5s\n"]}`:                                      {Kind: "exec", Sleep: 2500 * time.Millisecond},
+		`exec: {command: [sh, -c, "sleep 5 && quit --token hush"]}`:                              {Kind: "exec", Sleep: 5 * time.Second, DoesMore: true},
+		`exec: {command: [sh, -c, "quit --token hush; sleep 5"]}`:                                {Kind: "exec", DoesMore: true},
+		`exec: {command: [sh, -c, "sleep 5m"]}`:                                                  {Kind: "exec", DoesMore: true},
+		`exec: {command: [/usr/sbin/nginx, -s, quit]}`:                                           {Kind: "exec", DoesMore: true, OnlyStops: true},
+		`exec: {command: [sh, -c, "sleep 3; kill -WINCH 1; while kill -0 1; do sleep 1; done"]}`: {Kind: "exec", Sleep: 3 * time.Second, DoesMore: true, OnlyStops: true},
+		`exec: {command: [sh, -c, "kill $(pidof app) && leave hush"]}`:                           {Kind: "exec", DoesMore: true},
+		`httpGet: {path: "/quit?token=hush", port: 80}`:                                          {Kind: "http", DoesMore: true},
 	} {
 		spec := parse[core.PodSpec](t, `containers: [{name: a, command: [serve, hush], env: [{name: A, value: hush}],
   ports: [{name: web, containerPort: 81}], lifecycle: {preStop: {`+hook+`}}}]`)
