@@ -82,7 +82,7 @@ func TestAMonitorChangesNothingAndRunsNothingInAPod(t *testing.T) {
 		t.Fatal(err)
 	}
 	p, err := m.Prepare(t.Context())
-	if err != nil || p.Changes || p.Witness != "" || p.checked.Evidence.Collectors != nil || len(p.checked.Evidence.Facts) != 1 {
+	if err != nil || p.Changes || p.Witness != "" || p.checked.Evidence.Collectors != nil || len(p.checked.Evidence.Facts) == 0 {
 		t.Errorf("got %+v and %v, want no change, and a fact that says why nothing is read", p, err)
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 const (
 	readCounters = "read the pods' TCP counters with sh before the trigger"
+	noExec       = "there is no permission to create pods/exec, which 'rollprobe manifests rbac --witness on' adds"
 	// readEvery is the shortest period of the kubelet's probes, so that each interval holds about the same number of them.
 	readEvery = time.Second
 	// Under load, up to mostIntervals are read while the pods seem to get none of it.
@@ -49,7 +50,7 @@ func planCounters(ctx context.Context, in Context, p *Plan) error {
 		return fmt.Errorf("--witness on needs the permission to create pods/exec in namespace %s: ask for it "+
 			"('rollprobe manifests rbac --witness on' prints a role)", in.Client.Namespace)
 	default:
-		skip("there is no permission to create pods/exec, which 'rollprobe manifests rbac --witness on' adds")
+		skip(noExec)
 	}
 	return nil
 }

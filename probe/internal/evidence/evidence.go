@@ -3,6 +3,7 @@ package evidence
 
 import (
 	"context"
+	"time"
 
 	core "k8s.io/api/core/v1"
 
@@ -13,7 +14,7 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-var Sources = []*Source{&podHeader, &podChecks, &witness, &counters, &conntrack}
+var Sources = []*Source{&podHeader, &podChecks, &witness, &counters, &insideView, &conntrack}
 
 type Source struct {
 	// Flag is zero for a source that --witness governs.
@@ -69,6 +70,9 @@ type Run interface {
 	// Pods returns the workload's pods, sorted by name.
 	Pods() []*core.Pod
 	GoodAnswers() int
+	LastDrop() time.Time
+	// Epoch is the time from which the recording counts.
+	Epoch() time.Time
 	// Record adds a fact, at the present time.
 	Record(recording.Fact)
 	// ShowWaiting updates the progress line.

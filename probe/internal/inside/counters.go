@@ -2,12 +2,10 @@
 package inside
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"slices"
 	"strconv"
@@ -28,9 +26,8 @@ const (
 	// mostPods limits the exec streams that the API server must keep open.
 	mostPods = 32
 	// These limit how long a pod that does not answer can delay a run. On the busy lab, an exec takes up to 2 s to start.
-	openLimit  = 5 * time.Second
-	readLimit  = 2 * time.Second
-	closeLimit = 500 * time.Millisecond
+	openLimit = 5 * time.Second
+	readLimit = 2 * time.Second
 )
 
 type Counters struct {
@@ -43,7 +40,7 @@ type Counters struct {
 }
 
 type podCounter struct {
-	*counter
+	shell  *shell
 	pod    *core.Pod
 	counts []uint64
 	err    error
@@ -76,17 +73,12 @@ func (p *podCounter) open(ctx context.Context, client *cluster.Client) error {
 		if status.State.Running == nil || ctx.Err() != nil {
 			continue
 		}
-		shell := startCounter(ctx, func(ctx context.Context, in io.Reader, out io.Writer, command ...string) error {
-			return client.Exec(ctx, p.pod.Name, status.Name, in, out, command...)
-		})
-		if _, err = shell.read(ctx); err == nil {
-			p.counter = shell
+		shell := startShell(ctx, execIn(client, p.pod.Name, status.Name), counterScript)
+		if _, err = readSegments(ctx, shell); err == nil {
+			p.shell = shell
 			return nil
 		}
 		shell.close()
-	}
-	if strings.Contains(err.Error(), "not found in $PATH") {
-		return errors.New("it has no shell")
 	}
 	return err
 }
@@ -110,7 +102,7 @@ func (c *Counters) working() []*podCounter {
 func (c *Counters) Read(ctx context.Context) bool {
 	began := time.Now()
 	c.each(ctx, readLimit, func(ctx context.Context, p *podCounter) error {
-		count, err := p.read(ctx)
+		count, err := readSegments(ctx, p.shell)
 		switch p.counts = append(p.counts, count); {
 		case err != nil:
 			return err
@@ -142,8 +134,8 @@ func (c *Counters) rates(from, to int) (rates []float64) {
 func (c *Counters) Close() {
 	var all sync.WaitGroup
 	for _, p := range c.pods {
-		if p.counter != nil {
-			all.Go(p.close)
+		if p.shell != nil {
+			all.Go(p.shell.close)
 		}
 	}
 	all.Wait()
@@ -218,81 +210,22 @@ func (s Sum) Missed() bool {
 	return answers >= fewestAnswers && segments-s.fromProbes < answers/2
 }
 
-// counterScript prints, for each request on its input, the TCP segments that the pod has received, less the resets that
-// it has sent, so that checks of a closed port do not count. It uses builtins only, so it starts no process. It ends
-// with its input, or after 20 requests.
-const counterScript = `left=20
-while [ $left -gt 0 ] && read -r request && [ "$request" = read ]; do
-	left=$((left - 1)) received=
+// counterScript prints the TCP segments that the pod has received, less the resets that it has sent, so that checks
+// of a closed port do not count. It uses builtins only, so it starts no process.
+const counterScript = `segments() {
 	while read -r name _ _ _ _ _ _ _ _ _ in _ _ _ resets _; do
-		[ "$name" = Tcp: ] && [ "$in" != InSegs ] && received=$((in - resets))
+		[ "$name" = Tcp: ] && [ "$in" != InSegs ] && echo $((in - resets))
 	done </proc/net/snmp
-	echo "$received"
-done`
+}`
 
-type execFunc func(ctx context.Context, in io.Reader, out io.Writer, command ...string) error
-
-// counter is a shell in one pod.
-type counter struct {
-	requests *io.PipeWriter
-	answers  chan string
-	// ended is closed when the shell has exited, and err says why.
-	ended  chan struct{}
-	err    error
-	cancel context.CancelFunc
-}
-
-func startCounter(ctx context.Context, exec execFunc) *counter {
-	in, requests := io.Pipe()
-	answers, out := io.Pipe()
-	c := &counter{requests: requests, answers: make(chan string, 1), ended: make(chan struct{})}
-	ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	go func() {
-		c.err = cmp.Or(exec(ctx, in, out, "sh", "-c", counterScript), errors.New("its shell ended"))
-		_, _ = requests.Close(), out.Close()
-		close(c.ended)
-	}()
-	go func() {
-		defer func() { _ = answers.Close() }()
-		for lines := bufio.NewScanner(answers); lines.Scan(); {
-			select {
-			case c.answers <- lines.Text():
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
-	return c
-}
-
-// ask writes in the background, as a write to the pipe blocks until the exec stream is open.
-func (c *counter) ask(request string) {
-	go func() { _, _ = io.WriteString(c.requests, request+"\n") }()
-}
-
-func (c *counter) read(ctx context.Context) (uint64, error) {
-	c.ask("read")
-	select {
-	case answer := <-c.answers:
-		count, err := strconv.ParseUint(answer, 10, 64)
-		if err != nil {
-			return 0, errors.New("it has no TCP counters")
-		}
-		return count, nil
-	case <-c.ended:
-		return 0, c.err
-	case <-ctx.Done():
-		return 0, errors.New("its shell did not answer in time")
+func readSegments(ctx context.Context, s *shell) (uint64, error) {
+	answer, err := s.ask(ctx, "segments")
+	if err != nil {
+		return 0, err
 	}
-}
-
-// close ends the shell by a request, as older API servers cannot pass on the end of its input.
-func (c *counter) close() {
-	c.ask("end")
-	select {
-	case <-c.ended:
-	case <-time.After(closeLimit):
+	count, err := strconv.ParseUint(strings.Join(answer, " "), 10, 64)
+	if err != nil {
+		return 0, errors.New("it has no TCP counters")
 	}
-	c.cancel()
-	_ = c.requests.Close()
+	return count, nil
 }

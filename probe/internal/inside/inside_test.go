@@ -6,6 +6,7 @@ import (
 	"net"
 	"os/exec"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -45,17 +46,8 @@ func TestOnlyPodsThatCannotHaveAnsweredAreMissed(t *testing.T) {
 }
 
 func TestTheScriptCountsSegmentsAndEnds(t *testing.T) {
-	c := startCounter(t.Context(), func(ctx context.Context, in io.Reader, out io.Writer, command ...string) error {
-		shell := exec.CommandContext(ctx, command[0], command[1:]...)
-		input, err := shell.StdinPipe()
-		if err != nil {
-			return err
-		}
-		go func() { _, _ = io.Copy(input, in) }()
-		shell.Stdout = out
-		return shell.Run()
-	})
-	before, err := c.read(t.Context())
+	c := startShell(t.Context(), localShell("sh"), counterScript)
+	before, err := readSegments(t.Context(), c)
 	if runtime.GOOS != "linux" {
 		if c.close(); err == nil {
 			t.Error("it read counters where there are none")
@@ -75,12 +67,28 @@ func TestTheScriptCountsSegmentsAndEnds(t *testing.T) {
 		}
 		defer conn.Close()
 	}
-	if after, err := c.read(t.Context()); err != nil || after < before+connections {
+	if after, err := readSegments(t.Context(), c); err != nil || after < before+connections {
 		t.Errorf("the count went from %d to %d (%v) over %d connections", before, after, err, connections)
 	}
-	_, _ = io.WriteString(c.requests, "end\n")
-	if _, err := c.read(t.Context()); err == nil {
+	c.close()
+	if _, err := readSegments(t.Context(), c); err == nil {
 		t.Error("the shell goes on after its end")
 	}
-	c.close()
+}
+
+// localShell runs the command on this machine, with program in place of sh.
+func localShell(program ...string) execFunc {
+	return func(ctx context.Context, in io.Reader, out io.Writer, command ...string) error {
+		shell := exec.CommandContext(ctx, program[0], slices.Concat(program[1:], command[1:])...)
+		input, err := shell.StdinPipe()
+		if err != nil {
+			return err
+		}
+		go func() {
+			_, _ = io.Copy(input, in)
+			_ = input.Close()
+		}()
+		shell.Stdout = out
+		return shell.Run()
+	}
 }

@@ -212,4 +212,8 @@ func (r *Run) Pods() []*core.Pod { return r.targets[0].watcher.Pods() }
 
 func (r *Run) GoodAnswers() int { return r.recorder.Counts().OK }
 
+func (r *Run) Epoch() time.Time { return r.epoch }
+
+func (r *Run) LastDrop() time.Time { return r.recorder.Counts().LastDrop }
+
 func (r *Run) ShowWaiting(text string) { r.report(Progress{Phase: "prepare", Waiting: text}) }
