@@ -10,7 +10,7 @@ data:
     error_log stderr;
     events { worker_connections 4096; }
     http {
-      access_log off;
+      access_log /dev/stdout;
       server {
         listen 8080;
         location / {

@@ -14,8 +14,11 @@ data:
     pm = static
     pm.max_children = ${WORKERS}
     clear_env = no
+    catch_workers_output = yes
+    decorate_workers_output = no
   index.php: |
     <?php
+    if (isset($_SERVER['HTTP_X_VEGETA_SEQ'])) file_put_contents('php://stderr', "request \"$_SERVER[HTTP_X_VEGETA_SEQ]\"\n");
     // A signal ends usleep early, so go by the clock.
     for ($end = microtime(true) + getenv('WORK_SECONDS'); microtime(true) < $end;) usleep(10000);
     echo "hello from ", gethostname(), "\n";

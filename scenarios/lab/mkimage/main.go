@@ -15,6 +15,7 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -35,6 +36,7 @@ var (
 	user       = flag.String("user", "", "the user to run as")
 	arch       = flag.String("arch", runtime.GOARCH, "the architecture of the files")
 	withShell  = flag.Bool("shell", false, "add busybox, and the folders that servers write to")
+	usrLinks   = flag.Bool("usr-links", false, "add the links that make a whole system of this machine's /usr, once that is mounted")
 )
 
 func main() {
@@ -84,6 +86,22 @@ func file(data []byte) entry {
 	return entry{tar.Header{Mode: 0o755, Size: int64(len(data))}, data}
 }
 
+func link(target string) entry {
+	return entry{header: tar.Header{Typeflag: tar.TypeSymlink, Linkname: target}}
+}
+
+func addUsrLinks(entries map[string]entry) {
+	for _, folder := range []string{"/bin", "/sbin", "/lib", "/lib64"} {
+		entries[folder] = link("usr" + folder)
+	}
+	alternatives, _ := filepath.Glob("/etc/alternatives/*") // the pattern is well formed
+	for _, path := range alternatives {
+		if target, err := os.Readlink(path); err == nil {
+			entries[path] = link(target)
+		}
+	}
+}
+
 var libraryPath = regexp.MustCompile(`(/\S+) \(0x`)
 
 func archive(paths []string) ([]byte, error) {
@@ -94,8 +112,13 @@ func archive(paths []string) ([]byte, error) {
 	if *withShell {
 		paths = append(paths, "/bin/busybox")
 		for _, applet := range strings.Fields("sh sleep cat chmod kill head test touch ls mv rm wget uname") {
-			entries["/bin/"+applet] = entry{header: tar.Header{Typeflag: tar.TypeSymlink, Linkname: "busybox"}}
+			entries["/bin/"+applet] = link("busybox")
 		}
+	}
+	if *usrLinks {
+		addUsrLinks(entries)
+	}
+	if *withShell || *usrLinks {
 		for _, folder := range []string{"/tmp", "/run", "/var/log/nginx", "/var/lib/nginx"} {
 			entries[folder] = entry{header: tar.Header{Typeflag: tar.TypeDir, Mode: 0o1777}}
 		}

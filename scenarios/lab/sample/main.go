@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -37,6 +38,7 @@ var (
 	crashAfter = flag.Duration("crash-after", 0, "exit 1 after this long, unless the file -crash-marker exists")
 	marker     = flag.String("crash-marker", "/tmp/crashed", "the file that a crash leaves")
 	failShare  = flag.Float64("fail", 0, "answer 500 to this share of requests")
+	failEarly  = flag.Int("fail-early", 0, "answer 502 to this many of the load's requests, from its tenth on")
 	onSignal   = flag.String("on-signal", "drain", "what SIGTERM does: drain, exit, ignore or reject")
 	drainTime  = flag.Duration("drain", 2*time.Second, "how long to drain or reject before closing the listener")
 )
@@ -102,11 +104,15 @@ func crashOnce() {
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if id := r.Header.Get("X-Vegeta-Seq"); id != "" {
+	id := r.Header.Get("X-Vegeta-Seq")
+	if id != "" {
 		fmt.Printf("request %q\n", id)
 	}
 	w.Header().Set("X-Pod", s.pod)
 	status := s.answer(r.Context(), r.URL.Path)
+	if seq, _ := strconv.Atoi(id); seq >= 10 && seq < 10+*failEarly {
+		status = http.StatusBadGateway
+	}
 	if status == http.StatusOK && r.Header.Get("Upgrade") == "websocket" {
 		s.echo(w, r)
 		return
