@@ -52,7 +52,7 @@ type Plan struct {
 	Changes bool
 	// Cluster and User say where the run acts, and as whom.
 	Cluster, User string
-	// Witness says what the run will do inside the workload's pods, if anything.
+	// Witness says what the run will do to gather evidence, beside the load and the watch.
 	Witness string
 	// Status and Pod describe the workload as it is.
 	Status recording.Status
@@ -91,7 +91,7 @@ func describePlan(ctx context.Context, in Cluster, checked *plan.Plan) *Plan {
 	identity := checked.Client.Identity(ctx)
 	p := &Plan{
 		Header: checked.Header, Notes: checked.Notes, Cluster: identity.Cluster, User: identity.User,
-		Changes:      !checked.TriggerKind.Passive || checked.Agents != nil || checked.Targets == nil,
+		Changes:      !checked.TriggerKind.Passive || checked.Agents != nil || checked.WitnessAgent != nil || checked.Targets == nil,
 		SecretAction: checked.TriggerKind.Flag.Has(options.Secret),
 		Witness:      strings.Join(checked.Evidence.Actions, "; "), cluster: in,
 	}

@@ -30,12 +30,12 @@ func clusterWithIngress(t *testing.T) *fakeCluster {
 func TestRouteAndEvidenceFollowTheFlags(t *testing.T) {
 	for flags, want := range map[string]string{
 		"":                                       "direct service/web:80 http://web.shop.svc/ at 192.0.2.1:80: checks requests conntrack counters",
-		"--no-conntrack --witness off":           "direct service/web:80 http://web.shop.svc/ at 192.0.2.1:80: checks requests",
+		"--no-conntrack --witness off":           "direct service/web:80 http://web.shop.svc/ at 192.0.2.1:80: checks",
 		"--pod-checks off --pod-header X-Pod":    "direct service/web:80 http://web.shop.svc/ at 192.0.2.1:80: conntrack counters X-Pod",
-		"--service svc/front":                    "proxied service/front:80 http://front.shop.svc/ at 192.0.2.2:80: checks counters",
+		"--service svc/front":                    "proxied service/front:80 http://front.shop.svc/ at 192.0.2.2:80: checks requests counters",
 		"--ingress shop":                         "proxied ingress/shop https://shop.example/cart at 192.0.2.9:443: counters",
 		"--url http://192.0.2.1/":                "direct service/web:80 http://192.0.2.1/ at : checks requests conntrack counters",
-		"--url http://a.example --pod-checks on": "unknown  http://a.example/ at : checks counters",
+		"--url http://a.example --pod-checks on": "unknown  http://a.example/ at : checks requests counters",
 	} {
 		public, err := clusterWithIngress(t).prepare(t.Context(), parseFlags(t, flags))
 		if err != nil {
@@ -43,7 +43,7 @@ func TestRouteAndEvidenceFollowTheFlags(t *testing.T) {
 		}
 		p := public.checked
 		got := fmt.Sprintf("%s %s %s at %s:", p.Header.Load.Route, p.Header.Load.Via, p.Header.Load.Targets[0].URL, p.Sender.Load.Address)
-		used := []bool{p.Sender.Check, p.Sender.Ask, p.Sender.Trace.IsValid(), p.Evidence.Collectors != nil, p.Sender.Load.PodHeader != ""}
+		used := []bool{p.Sender.Check, p.Sender.Lanes.Ask != nil, p.Sender.Trace.IsValid(), p.Evidence.Collectors != nil, p.Sender.Load.PodHeader != ""}
 		for i, name := range []string{"checks", "requests", "conntrack", "counters", p.Sender.Load.PodHeader} {
 			if used[i] {
 				got += " " + name

@@ -29,6 +29,8 @@ type steadyLoad struct {
 
 func (steadyLoad) SetPods([]podcheck.Pod) {}
 
+func (steadyLoad) Follow(podcheck.Status) {}
+
 func (l steadyLoad) Run(ctx context.Context) error {
 	for seq := uint64(0); ctx.Err() == nil; seq++ {
 		due := time.Since(l.epoch)

@@ -81,6 +81,7 @@ func completeKinds(*cobra.Command, []string, string) ([]string, cobra.ShellCompD
 }
 
 func (a *app) run(ctx context.Context, scenario *scenarios.Scenario) error {
+	scenario.Unconfirmed = !a.yes // with --no-trigger, nobody is asked
 	runner := a.newRunner(scenario.Repeat > 1)
 	plan, err := runner.Prepare(ctx, scenario)
 	if err != nil {

@@ -5,12 +5,14 @@ import (
 	"cmp"
 	"context"
 	"debug/elf"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -101,6 +103,22 @@ func findProgram(given, machine string) (string, error) {
 	}
 	return "", fmt.Errorf("the node runs linux/%[1]s, and this rollprobe is not built for that: pass --agent-binary with "+
 		"agents/rollprobe-linux-%[1]s from a release archive, or with a build by 'CGO_ENABLED=0 GOOS=linux GOARCH=%[1]s go build'", arch)
+}
+
+// HasProgram fails if it is certain that there is no rollprobe to run in an agent. This process may be
+// another program that uses rollprobe as a library.
+func HasProgram(spec Spec) error {
+	if spec.Binary != "" || cmp.Or(spec.Image, DefaultImage) != DefaultImage {
+		return nil
+	}
+	if info, known := debug.ReadBuildInfo(); known && strings.HasSuffix(info.Path, "/cmd/rollprobe") {
+		for machine := range goArch {
+			if _, err := findProgram("", machine); err == nil {
+				return nil
+			}
+		}
+	}
+	return errors.New("there is no Linux build of rollprobe to copy into its pod: pass --agent-binary")
 }
 
 func linuxArch(path string) (string, error) {

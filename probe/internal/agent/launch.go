@@ -103,6 +103,7 @@ func (a *Agents) start(ctx context.Context, shell bool) error {
 	var unscheduled string
 	for began := time.Now(); ; time.Sleep(pollEvery) {
 		a.pods, err = a.listPods(ctx)
+		err = cmp.Or(err, ctx.Err())
 		// The client's rate limiter fails a request that is just before the deadline. That is a time-out too.
 		if deadline, _ := ctx.Deadline(); err != nil && time.Until(deadline) < pollEvery {
 			return a.timeoutError(unscheduled)

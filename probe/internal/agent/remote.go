@@ -10,8 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/rollprobe/rollprobe/probe/internal/podcheck"
 	"github.com/rollprobe/rollprobe/probe/internal/sender"
 	"github.com/rollprobe/rollprobe/probe/recording"
@@ -55,6 +53,7 @@ type remote struct {
 	config     *sender.Config
 	startAt    time.Duration
 	pods       *[]podcheck.Pod
+	status     podcheck.Status
 	stop       bool
 }
 
@@ -115,7 +114,7 @@ func (a *remote) sendControls(ctx context.Context, out *json.Encoder) {
 	var sent control
 	for {
 		a.mu.Lock()
-		c := control{Have: a.have, Ping: time.Since(a.epoch), Stop: a.stop}
+		c := control{Have: a.have, Ping: time.Since(a.epoch), Status: a.status, Stop: a.stop}
 		if a.config != nil && (sent.Config == nil || a.pods != sent.Pods) {
 			c.Pods = a.pods
 			// Never configure an agent twice: after a restart it would repeat request numbers.
@@ -228,61 +227,4 @@ func (c *clock) observe(sent, there, back time.Duration) {
 // errorAt bounds the offset's error at the prober's time now.
 func (c *clock) errorAt(now time.Duration) time.Duration {
 	return c.halfTrip + time.Duration(maxDrift*float64(now-c.measured))
-}
-
-// Sender sends load through running agents, each taking an equal share.
-type Sender struct {
-	config  sender.Config
-	epoch   time.Time
-	remotes []*remote
-}
-
-func newSender(remotes []*remote, config sender.Config, epoch time.Time, sink sender.Sink) *Sender {
-	for i, a := range remotes {
-		a.index, a.epoch, a.sink = i, epoch, sink
-		a.clockSynced, a.wake = make(chan struct{}), make(chan struct{}, 1)
-	}
-	return &Sender{config: config, epoch: epoch, remotes: remotes}
-}
-
-func (s *Sender) SetPods(pods []podcheck.Pod) {
-	for _, a := range s.remotes {
-		a.change(func() { a.pods = &pods })
-	}
-}
-
-// Run sends load until ctx ends, and returns when everything has been reported or an agent is lost.
-func (s *Sender) Run(ctx context.Context) error {
-	draining, giveUp := context.WithCancelCause(context.WithoutCancel(ctx))
-	defer giveUp(nil)
-	group, alive := errgroup.WithContext(draining)
-	for _, a := range s.remotes {
-		group.Go(func() error { return a.run(alive) })
-	}
-	for _, a := range s.remotes {
-		select {
-		case <-a.clockSynced:
-		case <-alive.Done():
-			return group.Wait()
-		case <-ctx.Done():
-			giveUp(nil)
-			_ = group.Wait() // no load was sent, so nothing is lost
-			return nil
-		}
-	}
-
-	startAt := time.Since(s.epoch) + pingEvery
-	for i, a := range s.remotes {
-		config := s.config
-		config.Load.Shard, config.Load.Shards = i, len(s.remotes)
-		config.Check = config.Check && i == 0
-		a.change(func() { a.config, a.startAt = &config, startAt })
-	}
-	defer context.AfterFunc(ctx, func() {
-		for _, a := range s.remotes {
-			a.change(func() { a.stop = true })
-		}
-		time.AfterFunc(s.config.Load.Timeout+abandonAfter, func() { giveUp(errors.New("an agent did not stop")) })
-	})()
-	return group.Wait()
 }

@@ -129,6 +129,9 @@ func (s *server) handleControl(c control, answer reply, sent *int) []reply {
 	if answer.Configured = s.sender != nil; answer.Configured && c.Pods != nil {
 		s.sender.SetPods(*c.Pods)
 	}
+	if answer.Configured {
+		s.sender.Follow(c.Status)
+	}
 	if c.Stop {
 		s.stop()
 	}
@@ -190,7 +193,7 @@ func (s *server) Request(request recording.Request) {
 
 const (
 	// Protocol changes whenever the messages do.
-	Protocol = 3
+	Protocol = 4
 	// socket is an abstract Unix socket, so the agent needs no writable folder.
 	socket = "@rollprobe-agent"
 
@@ -213,6 +216,7 @@ type control struct {
 	// StartAt is on the agent's clock.
 	StartAt time.Duration   `json:",omitempty"`
 	Pods    *[]podcheck.Pod `json:",omitempty"`
+	Status  podcheck.Status `json:",omitzero"`
 	Stop    bool            `json:",omitempty"`
 }
 

@@ -37,11 +37,15 @@ type Context struct {
 	Outside bool
 	// ReadOnly is set for the exporter, which must do nothing in a pod.
 	ReadOnly bool
+	// PlanAgent plans an agent for the witness, or says why none can be started.
+	PlanAgent func(context.Context) error
 }
 
 type Plan struct {
 	// Sender is for the sources that work from where load is sent.
 	Sender *sender.Config
+	// Witness is for an agent that sends no load. It is nil if there is none.
+	Witness *sender.Config
 	// Collectors start the sources that work from this process.
 	Collectors []func(context.Context, Run) Collector
 	// Actions say what will be done inside the pods. Notes and Facts say what will be missing, and why.

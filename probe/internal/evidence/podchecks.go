@@ -3,7 +3,6 @@ package evidence
 import (
 	"context"
 
-	"github.com/rollprobe/rollprobe/probe/internal/load"
 	"github.com/rollprobe/rollprobe/probe/internal/options"
 )
 
@@ -14,15 +13,11 @@ var podChecks = Source{
 		Field: func(o *options.Options) any { return &o.PodChecks }, Choices: autoOnOff,
 	},
 	plan: func(_ context.Context, in Context, p *Plan) error {
-		switch when := in.Options.PodChecks; {
-		case when == "off":
-		// From outside the cluster's network, a pod's address may belong to some other machine.
-		case when != "on" && in.Outside && !in.Route.ClusterNetwork:
-			p.Notes = append(p.Notes, "Pods are not checked directly from outside the cluster, so causes are less sure: "+
-				"pass --from cluster, or --pod-checks on if pod addresses route from here.")
-		default:
-			p.Sender.Check, p.Sender.Ask = true, p.Sender.Load.Direct && load.ChangesNothing(p.Sender.Load.Targets[0])
-		}
+		p.Sender.Check = in.Options.PodChecks == "on" || in.Options.PodChecks != "off" && !in.offNetwork()
 		return nil
 	},
 }
+
+// offNetwork reports whether load is sent from outside the cluster's network, where the address of a pod or a Service
+// may belong to some other machine.
+func (in Context) offNetwork() bool { return in.Outside && !in.Route.ClusterNetwork }

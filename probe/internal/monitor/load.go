@@ -139,6 +139,8 @@ func (m *Monitor) watchRoute(ctx context.Context, p *plan.Plan, running *sync.Wa
 func sameLoad(a, b *plan.Plan) bool {
 	x, y := a.Sender, b.Sender
 	x.Load.Backends, y.Load.Backends = 0, 0
+	// It follows from Load, with the same count of backends.
+	x.Lanes.Ask, y.Lanes.Ask = nil, nil
 	return reflect.DeepEqual(x, y) && a.Targets[0].Route.TargetPort == b.Targets[0].Route.TargetPort &&
 		a.Header.Workload.Service == b.Header.Workload.Service
 }

@@ -45,6 +45,9 @@ type Options struct {
 	PodHeader, PodChecks, Witness string
 	NoConntrack                   bool
 
+	// Unconfirmed keeps a run that would change nothing from starting a pod for the witness, unless Witness is "on".
+	Unconfirmed bool
+
 	From  string
 	Agent Agent
 

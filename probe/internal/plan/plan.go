@@ -2,6 +2,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,9 @@ import (
 	"slices"
 	"time"
 
+	batch "k8s.io/api/batch/v1"
 	core "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/rollprobe/rollprobe/probe/internal/agent"
 	"github.com/rollprobe/rollprobe/probe/internal/cluster"
@@ -49,9 +52,11 @@ type Plan struct {
 	// NewSender makes the sender in this process, whose times count from epoch.
 	NewSender func(epoch time.Time, sink sender.Sink) (sender.Source, error)
 	// Agents is nil when this process sends the load.
-	Agents   *agent.Spec
-	Evidence evidence.Plan
-	Trigger  trigger.Trigger
+	Agents *agent.Spec
+	// WitnessAgent is set when the control lanes need an agent of their own.
+	WitnessAgent *agent.Spec
+	Evidence     evidence.Plan
+	Trigger      trigger.Trigger
 }
 
 type Target struct {
@@ -141,6 +146,7 @@ func (p *Plan) planLoad(ctx context.Context, t Target, outside bool) error {
 	}
 	p.Evidence, err = evidence.Choose(ctx, evidence.Context{
 		Options: p.Options, Client: p.Client, Route: t.Route, Address: address, Outside: outside, ReadOnly: p.ReadOnly,
+		PlanAgent: func(ctx context.Context) error { return p.planWitnessAgent(ctx, t) },
 	}, &p.Sender)
 	p.NewSender = func(epoch time.Time, sink sender.Sink) (sender.Source, error) {
 		return sender.New(p.Sender, epoch, sink)
@@ -172,5 +178,24 @@ func (p *Plan) planAgents(ctx context.Context, t Target) error {
 	}
 	spec.Architectures = agent.Architectures(ctx, p.Client, spec)
 	p.Agents, p.Header.Load.From = &spec, "cluster"
+	return nil
+}
+
+func (p *Plan) planWitnessAgent(ctx context.Context, t Target) error {
+	spec := p.agent
+	spec.Count, spec.Rate = 1, 0
+	for _, resource := range []schema.GroupResource{core.Resource("pods/exec"), batch.Resource("jobs")} {
+		if p.Client.Require(ctx, resource, "", "create") != nil {
+			return fmt.Errorf("there is no permission to create %s, which 'rollprobe manifests rbac --witness on' adds", resource)
+		}
+	}
+	if err := cmp.Or(spec.Avoids(t.Route.Services), agent.HasProgram(spec)); err != nil {
+		return err
+	}
+	if err := agent.Permitted(ctx, p.Client, spec); err != nil {
+		return err
+	}
+	spec.Architectures = agent.Architectures(ctx, p.Client, spec)
+	p.WitnessAgent = &spec
 	return nil
 }

@@ -1,12 +1,13 @@
 // Package podcheck connects straight to starting and stopping pods, to time when each
 // started and stopped accepting connections. The Kubernetes API does not show those moments.
+// It also has the control lanes, which check the Service and every live pod.
 package podcheck
 
 import (
 	"context"
+	"maps"
 	"net/netip"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -23,9 +24,6 @@ const (
 	slowInterval = 250 * time.Millisecond
 	// After this many checks with no reply, a stopping pod has lost its network, and any other pod is firewalled.
 	silentLimit = 4
-	// Whole requests are sent every askInterval, and only for askFor after the load saw a bad response.
-	askInterval = 100 * time.Millisecond
-	askFor      = 2 * time.Second
 	heartbeat   = time.Second
 )
 
@@ -33,20 +31,23 @@ type Pod struct {
 	UID string
 	IP  netip.Addr
 	// Ports starts with the one that takes the Service's traffic.
-	Ports                []int
-	New, Ready, Stopping bool
+	Ports           []int
+	Ready, Stopping bool
 }
 
-// Dial connects to address and, with ask, sends a request there. It returns the error's name,
+func (p Pod) serving() bool { return p.Ready && !p.Stopping }
+
+func (p Pod) address(port int) netip.AddrPort { return netip.AddrPortFrom(p.IP, uint16(port)) }
+
+// Dial makes one check of address. It returns the error's name,
 // and false when the check itself failed.
-type Dial func(address netip.AddrPort, ask bool, connectTimeout time.Duration) (string, bool)
+type Dial func(address netip.AddrPort, connectTimeout time.Duration) (string, bool)
 
 type Checker struct {
-	epoch    time.Time
-	dial     Dial
-	report   func(recording.Fact)
-	limiter  *rate.Limiter
-	askUntil atomic.Int64
+	epoch   time.Time
+	dial    Dial
+	report  func(recording.Fact)
+	limiter *rate.Limiter
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -54,13 +55,15 @@ type Checker struct {
 	mu      sync.Mutex
 	pods    map[string]Pod
 	changed chan struct{}
+	// closed has the pods whose first port failed its latest check.
+	closed map[string]bool
 }
 
 // New returns a checker that reports facts, timed from epoch, from any goroutine.
 func New(epoch time.Time, dial Dial, report func(recording.Fact)) *Checker {
 	c := &Checker{
 		epoch: epoch, dial: dial, report: report,
-		limiter: rate.NewLimiter(maxPerSecond, maxPerSecond/10), changed: make(chan struct{}),
+		limiter: rate.NewLimiter(maxPerSecond, maxPerSecond/10), changed: make(chan struct{}), closed: map[string]bool{},
 	}
 	c.ctx, c.stop = context.WithCancel(context.Background())
 	return c
@@ -82,21 +85,16 @@ func (c *Checker) SetPods(pods []Pod) {
 		for _, port := range pod.Ports {
 			c.running.Go(func() { c.watchPort(pod.UID, port) })
 		}
-		if len(pod.Ports) > 0 {
-			c.running.Go(func() { c.sendRequests(pod.UID, pod.Ports[0]) })
-		}
 	}
+	maps.DeleteFunc(c.closed, func(uid string, _ bool) bool { return c.pods[uid].UID == "" })
 	c.wake()
 }
 
-// SawBadAnswer makes the checker send whole requests for a while, to find the pod that responds badly.
-func (c *Checker) SawBadAnswer() {
-	now := time.Since(c.epoch)
-	if time.Duration(c.askUntil.Swap(int64(now+askFor))) < now {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.wake()
-	}
+// Closed reports whether the port that takes the pod's traffic failed its latest check.
+func (c *Checker) Closed(uid string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.closed[uid]
 }
 
 // Close stops checking, and returns when the last fact has been reported.
@@ -132,19 +130,25 @@ func (c *Checker) await(uid string, due func(Pod) bool) (Pod, bool) {
 	}
 }
 
-func (c *Checker) check(pod Pod, port int, ask bool) (recording.Fact, bool) {
+func (c *Checker) check(pod Pod, port int) (recording.Fact, bool) {
 	start := time.Since(c.epoch)
-	failure, valid := c.dial(netip.AddrPortFrom(pod.IP, uint16(port)), ask, connectTimeout)
-	return recording.Fact{At: start, Check: &recording.Check{
-		Pod: pod.UID, Port: port, Took: time.Since(c.epoch) - start, Asked: ask, Error: failure,
-	}}, valid
+	failure, valid := c.dial(pod.address(port), connectTimeout)
+	check := &recording.Check{Pod: pod.UID, Port: port, Took: time.Since(c.epoch) - start, Error: failure}
+	if valid && port == pod.Ports[0] {
+		c.mu.Lock()
+		c.closed[pod.UID] = failure != ""
+		c.mu.Unlock()
+	}
+	return recording.Fact{At: start, Check: check}, valid
 }
 
-func (c *Checker) pause(length time.Duration) {
+// pause reports false if ctx ends first.
+func pause(ctx context.Context, length time.Duration) bool {
 	select {
 	case <-time.After(length):
-	case <-c.ctx.Done():
+	case <-ctx.Done():
 	}
+	return ctx.Err() == nil
 }
 
 // watchPort connects to one port repeatedly, except while the pod is ready, accepting and not stopping.
@@ -153,11 +157,11 @@ func (c *Checker) watchPort(uid string, port int) {
 	defer outcomes.flush()
 	accepting, silent := false, 0
 	for {
-		pod, listed := c.await(uid, func(pod Pod) bool { return !accepting || !pod.Ready || pod.Stopping })
+		pod, listed := c.await(uid, func(pod Pod) bool { return !accepting || !pod.serving() })
 		if !listed {
 			return
 		}
-		fact, valid := c.check(pod, port, false)
+		fact, valid := c.check(pod, port)
 		if valid {
 			outcomes.add(fact)
 			accepting = fact.Check.Error == ""
@@ -169,28 +173,12 @@ func (c *Checker) watchPort(uid string, port int) {
 		case silent >= silentLimit && pod.Stopping:
 			return // its address may be given to another pod
 		case silent >= silentLimit:
-			c.pause(10 * slowInterval)
+			pause(c.ctx, 10*slowInterval)
 		case fact.At-outcomes.since > slowAfter && !pod.Stopping:
-			c.pause(slowInterval)
+			pause(c.ctx, slowInterval)
 		default:
-			c.pause(interval)
+			pause(c.ctx, interval)
 		}
-	}
-}
-
-// sendRequests sends the load's own request to a new or stopping pod while the load sees bad responses.
-func (c *Checker) sendRequests(uid string, port int) {
-	for {
-		pod, listed := c.await(uid, func(pod Pod) bool {
-			return (pod.New || pod.Stopping) && time.Since(c.epoch) < time.Duration(c.askUntil.Load())
-		})
-		if !listed {
-			return
-		}
-		if fact, valid := c.check(pod, port, true); valid {
-			c.report(fact)
-		}
-		c.pause(askInterval)
 	}
 }
 

@@ -19,13 +19,13 @@ type fixture struct {
 	facts []recording.Fact
 }
 
-func newFixture(answer func(now time.Duration, ask bool) (string, bool)) *fixture {
+func newFixture(answer func(now time.Duration) (string, bool)) *fixture {
 	r, epoch := &fixture{}, time.Now()
-	r.Checker = New(epoch, func(_ netip.AddrPort, ask bool, _ time.Duration) (string, bool) {
+	r.Checker = New(epoch, func(_ netip.AddrPort, _ time.Duration) (string, bool) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.dials++
-		return answer(time.Since(epoch), ask)
+		return answer(time.Since(epoch))
 	}, func(fact recording.Fact) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -45,7 +45,7 @@ func (r *fixture) runWith(length time.Duration, pods ...Pod) {
 func TestTheMomentThatAPodStopsAcceptingIsBracketed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const closes = 12*time.Second + 10*time.Millisecond
-		r := newFixture(func(now time.Duration, _ bool) (string, bool) {
+		r := newFixture(func(now time.Duration) (string, bool) {
 			if now < closes {
 				return "", true
 			}
@@ -71,12 +71,12 @@ func TestHowOftenAPodIsChecked(t *testing.T) {
 		least, most int
 	}{
 		"a serving pod is left alone":                   {Pod{Ready: true}, "", 1, 1},
-		"a starting pod is checked often":               {Pod{New: true}, recording.Refused, 400, 401},
+		"a starting pod is checked often":               {Pod{}, recording.Refused, 400, 401},
 		"a vanished pod's address is no longer checked": {Pod{Stopping: true}, recording.Timeout, silentLimit, silentLimit},
 		"a firewalled pod is seldom tried":              {Pod{Ready: true}, recording.Timeout, silentLimit + 1, 10},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			r := newFixture(func(time.Duration, bool) (string, bool) { return test.failure, true })
+			r := newFixture(func(time.Duration) (string, bool) { return test.failure, true })
 			r.runWith(10*time.Second, test.pod)
 			r.runWith(10 * time.Second)
 			if r.Close(); r.dials < test.least || r.dials > test.most {
@@ -88,30 +88,10 @@ func TestHowOftenAPodIsChecked(t *testing.T) {
 
 func TestTheCheckersOwnFaultsAreNoEvidence(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newFixture(func(time.Duration, bool) (string, bool) { return "out-of-ports", false })
-		r.SawBadAnswer()
+		r := newFixture(func(time.Duration) (string, bool) { return "out-of-ports", false })
 		r.runWith(time.Second, Pod{UID: "a", Stopping: true})
 		if r.Close(); r.dials == 0 || len(r.facts) > 0 {
 			t.Errorf("got %d facts of %d checks, want none of some", len(r.facts), r.dials)
-		}
-	})
-}
-
-func TestRequestsGoOnlyToNewOrStoppingPodsAfterABadAnswer(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newFixture(func(time.Duration, bool) (string, bool) { return "", true })
-		r.runWith(time.Second, Pod{UID: "old", Ready: true}, Pod{UID: "new", New: true, Ready: true})
-		r.SawBadAnswer()
-		time.Sleep(5 * askFor)
-		r.Close()
-		asked := slices.DeleteFunc(r.facts, func(f recording.Fact) bool { return !f.Check.Asked })
-		if want := int(askFor / askInterval); len(asked) != want {
-			t.Errorf("got %d requests, want %d", len(asked), want)
-		}
-		for _, fact := range asked {
-			if fact.Check.Pod != "new" || fact.At < time.Second {
-				t.Errorf("got a request to %s at %s", fact.Check.Pod, fact.At)
-			}
 		}
 	})
 }

@@ -23,8 +23,9 @@ type Run struct {
 	plan    *plan.Plan
 	targets []*target
 	// locks are those that the run took. A tuning session's lock outlives the run.
-	locks  []*lock.Lock
-	agents *agent.Agents
+	locks   []*lock.Lock
+	agents  *agent.Agents
+	witness *witness
 	// collectors gather evidence from before the load until the end.
 	collectors []evidence.Collector
 	// changesBefore counts the workload's changes that were seen before load began.
@@ -67,7 +68,9 @@ func Start(ctx context.Context, p *plan.Plan, progress func(Progress)) (_ *Run, 
 	} else if r.source, err = p.NewSender(r.epoch, r.recorder); err != nil {
 		return nil, r.abandon(err)
 	}
+	r.witness = r.startWitness(ctx)
 	if err := r.watchTargets(ctx); err != nil {
+		r.witness.finish()
 		return nil, r.abandon(err)
 	}
 	r.note(slices.Concat(p.Notes, notes)...)
@@ -109,7 +112,7 @@ func (r *Run) watchTargets(ctx context.Context) (err error) {
 			fact.Workload = i
 			r.recorder.Fact(fact)
 		}
-		onPods := r.source.SetPods
+		onPods := r.witness.setPods
 		if i > 0 {
 			onPods = func([]podcheck.Pod) {}
 		}
@@ -133,9 +136,11 @@ func (r *Run) stopWatches() {
 // Finish waits for the requests in flight, rolls back if it should, and returns the recording.
 func (r *Run) Finish(ctx context.Context, end *recording.End) (*recording.Recording, error) {
 	r.collect(ctx, evidence.Ended)
+	r.witness.stop()
 	r.drain(end)
 	r.stopWatches()
 	r.note(r.plan.Trigger.Finish(context.WithoutCancel(ctx), end.Stall != "" && r.plan.Options.RollbackOnFailure)...)
+	r.witness.finish()
 	return r.finish(*end)
 }
 

@@ -76,6 +76,9 @@ func (r *Run) CheckBaseline(ctx context.Context) *recording.End {
 		case over && finished >= due && counts.Dropped > counts.OK:
 			return true, &recording.End{Abort: recording.DeadBaseline}
 		}
+		if over {
+			s.Waiting = cmp.Or(s.Waiting, collecting)
+		}
 		mostlyGood := counts.OK*2 >= max(due, finished-counts.Unsent) && finished*10 >= due*9
 		return over && mostlyGood && s.Down == 0 && collecting == "", nil
 	})
@@ -205,7 +208,7 @@ func (r *Run) collect(ctx context.Context, stage evidence.Stage) (waiting string
 		itsWait, itsEnd := collector.Step(ctx, stage)
 		waiting, end = cmp.Or(waiting, itsWait), cmp.Or(end, itsEnd)
 	}
-	return waiting, end
+	return cmp.Or(waiting, r.witness.step(stage, waiting != "" || end != nil)), end
 }
 
 func (r *Run) Pods() []*core.Pod { return r.targets[0].watcher.Pods() }

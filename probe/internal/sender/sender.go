@@ -1,11 +1,12 @@
 // Package sender is everything that is done from where load is sent: the load itself, the direct
-// checks of pods, and reading conntrack. It runs in the prober or in an agent.
+// checks of pods, the control lanes, and reading conntrack. It runs in the prober or in an agent.
 package sender
 
 import (
 	"context"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rollprobe/rollprobe/probe/internal/load"
@@ -19,8 +20,11 @@ type Config struct {
 	Load load.Config
 	// Limit ends the load, if it is not 0.
 	Limit time.Duration
-	// Check allows connections straight to pods, and Ask whole requests.
-	Check, Ask bool
+	// NoLoad is set for an agent that is only the witness.
+	NoLoad bool
+	// Check allows connections straight to pods.
+	Check bool
+	Lanes Lanes
 	// Trace is the address whose connections to follow in conntrack, where that is permitted.
 	Trace netip.AddrPort
 	// Headless is the DNS name of the pods' headless Service, when load goes there.
@@ -30,6 +34,8 @@ type Config struct {
 // Source sends the load, from this process or from agents.
 type Source interface {
 	SetPods([]podcheck.Pod)
+	// Follow tells the control lanes how the whole run stands.
+	Follow(podcheck.Status)
 	// Run returns when ctx has ended and every request is reported, or when the source is lost.
 	Run(ctx context.Context) error
 }
@@ -43,45 +49,48 @@ type Sink interface {
 type Sender struct {
 	config Config
 	sink   Sink
+	epoch  time.Time
+	// client is nil with NoLoad.
 	client *load.Client
+	lanes  *podcheck.Lanes
+	// opened is closed when the lanes may begin.
+	opened chan struct{}
 
-	mu   sync.Mutex
-	pods []podcheck.Pod
+	mu     sync.Mutex
+	pods   []podcheck.Pod
+	status podcheck.Status
 	// checker is set by Run, so that a sender that never runs leaves nothing running.
 	checker *podcheck.Checker
 }
 
 // New prepares a sender whose times count from epoch.
 func New(config Config, epoch time.Time, sink Sink) (*Sender, error) {
-	client, err := load.New(config.Load)
-	if err != nil {
+	s := &Sender{config: config, sink: sink, epoch: epoch, opened: make(chan struct{})}
+	if !config.NoLoad {
+		client, err := load.New(config.Load)
+		if err != nil {
+			return nil, err
+		}
+		s.client, client.Epoch, client.Facts = client, epoch, sink.Fact
+	}
+	if err := s.prepareLanes(); err != nil {
 		return nil, err
 	}
-	client.Epoch, client.Facts = epoch, sink.Fact
-	return &Sender{config: config, sink: sink, client: client}, nil
-}
-
-func (s *Sender) SetPods(pods []podcheck.Pod) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.pods = pods; s.checker != nil {
-		s.checker.SetPods(pods)
-	}
-}
-
-func (s *Sender) startChecks() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.checker = podcheck.New(s.client.Epoch, s.client.Check, s.sink.Fact)
-	s.checker.SetPods(s.pods)
+	return s, nil
 }
 
 // Run sends load until ctx ends, and returns when everything has been reported.
 func (s *Sender) Run(ctx context.Context) error {
-	if s.config.Check {
-		s.startChecks()
-		defer s.checker.Close()
+	if s.config.NoLoad {
+		s.check(ctx)
+		return nil
 	}
+	// The checks go on while the last requests are in flight.
+	checking, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var checks sync.WaitGroup
+	checks.Go(func() { s.check(checking) })
+	defer checks.Wait()
+	defer stop()
 	if s.config.Trace.IsValid() {
 		if tracer, err := natwatch.Start(s.config.Trace); err == nil {
 			defer tracer.Close()
@@ -92,10 +101,14 @@ func (s *Sender) Run(ctx context.Context) error {
 		s.resolveHeadless(ctx)
 	}
 	var named sync.Once
+	var sent atomic.Int64
 	s.client.Run(ctx, s.config.Limit, func(r recording.Request) {
 		s.sink.Request(r)
-		if s.config.Check && s.config.Ask && r.Dropped() && r.Stage == recording.Answered {
-			s.checker.SawBadAnswer()
+		if !r.Unsent {
+			s.lanes.SawRequests(int(sent.Add(1)))
+		}
+		if r.Dropped() {
+			s.lanes.SawDrop()
 		}
 		if software := s.client.Software(); software != "" {
 			named.Do(func() { s.fact(recording.Fact{Sender: &recording.Sender{Index: r.Source, Software: software}}) })
@@ -105,7 +118,7 @@ func (s *Sender) Run(ctx context.Context) error {
 }
 
 func (s *Sender) fact(fact recording.Fact) {
-	fact.At = time.Since(s.client.Epoch)
+	fact.At = time.Since(s.epoch)
 	s.sink.Fact(fact)
 }
 

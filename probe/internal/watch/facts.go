@@ -142,7 +142,7 @@ func (w *Watcher) addressedPods() []podcheck.Pod {
 		}
 		pods = append(pods, podcheck.Pod{
 			UID: p.fact.UID, IP: address, Ports: ports,
-			New: !p.created.IsZero(), Ready: p.fact.Ready, Stopping: p.fact.Deleting,
+			Ready: p.fact.Ready, Stopping: p.fact.Deleting,
 		})
 	}
 	return pods
