@@ -24,11 +24,11 @@ func Analyze(rec *recording.Recording) (*Report, error) {
 	}
 	requestPath := path.Trace(run)
 	drops, findings := cause.Diagnose(requestPath)
-	fixes := advice.For(requestPath, findings)
-	return newReport(run, drops, findings, fixes), nil
+	return newReport(requestPath, drops, findings), nil
 }
 
-func newReport(run *timeline.Run, drops []cause.Drop, findings []cause.Finding, fixes []advice.Fix) *Report {
+func newReport(p *path.Path, drops []cause.Drop, findings []cause.Finding) *Report {
+	run := p.Run
 	total := groupOf("", &run.Total)
 	r := &Report{
 		Version: 1, Name: run.Name, Started: run.Started, Seconds: seconds(run.Length),
@@ -36,16 +36,17 @@ func newReport(run *timeline.Run, drops []cause.Drop, findings []cause.Finding, 
 		Requests: Requests{Sent: total.Sent, OK: total.Sent - total.Dropped, Dropped: total.Dropped},
 		Errors:   total.Errors, Latency: total.Latency,
 		LongestOutage: seconds(longestOutage(run)), Resolution: resolutionOf(run),
-		Notes: slices.Clone(run.Notes), Connections: connectionsOf(run.Turnover), run: run, drops: drops,
+		Notes: slices.Clone(run.Notes), Connections: connectionsOf(run.Turnover), run: run, path: p, drops: drops,
 	}
 	for _, count := range run.Unsent {
 		r.Requests.Unsent += count
 	}
 	r.addGroups(run)
-	r.addFindings(findings, fixes)
+	r.addFindings(p, findings)
 	r.addDrops(run, drops)
 	if run.Workload != nil {
 		r.addRollout(run, drops)
+		r.addPath(p)
 	}
 	r.judge(run)
 	return r
@@ -105,12 +106,22 @@ func (r *Report) addGroups(run *timeline.Run) {
 	}
 }
 
-func (r *Report) addFindings(findings []cause.Finding, fixes []advice.Fix) {
-	r.Findings = make([]Finding, len(findings))
+const inferred = "inferred"
+
+func basisOf(seen bool) string {
+	if seen {
+		return "seen"
+	}
+	return inferred
+}
+
+func (r *Report) addFindings(p *path.Path, findings []cause.Finding) {
+	fixes, patch := advice.For(p, findings)
+	r.Findings, r.Patch = make([]Finding, len(findings)), patch
 	for i, f := range findings {
 		r.Findings[i] = Finding{
 			Cause: f.Cause, Dropped: len(f.Drops), Share: float64(len(f.Drops)) / float64(r.Requests.Dropped),
-			Pods: namesOf(f.Pods), Evidence: f.Evidence, Alternatives: f.Alternatives,
+			Pods: namesOf(f.Pods), Basis: basisOf(f.Seen), Evidence: f.Evidence, Alternatives: f.Alternatives,
 			Fix: fixes[i].Text, Patch: fixes[i].Patch, Sleeps: fixes[i].Sleeps, Outlast: seconds(fixes[i].Outlast),
 		}
 	}

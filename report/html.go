@@ -160,14 +160,11 @@ func (r *Report) htmlContent() *webpage.Run {
 	if extra := len(run.Notes) - htmlRows; extra > 0 {
 		run.Notes = append(run.Notes[:htmlRows], fmt.Sprintf("And %s.", words.Count(extra, "more note")))
 	}
-	var lastPatch string
 	for _, f := range r.explained() {
-		finding := webpage.Finding{Cause: f.Cause, Share: r.describeShare(f), Evidence: f.Evidence + f.describeAlternatives(), Fix: f.Fix}
-		patch := patchYAML(f.Patch)
-		if finding.SamePatch = patch != "" && patch == lastPatch; !finding.SamePatch {
-			finding.Patch = patch
-		}
-		run.Findings, lastPatch = append(run.Findings, finding), patch
+		run.Findings = append(run.Findings, webpage.Finding{Cause: f.Cause, Share: r.describeShare(f), Evidence: f.Evidence + f.describeAlternatives(), Fix: f.Fix})
+	}
+	if len(run.Findings) > 0 {
+		run.Findings[0].Patch = r.patchText()
 	}
 	return run
 }

@@ -99,13 +99,20 @@ func (r *Report) writeMarkdown(m *markdown) {
 	if r.Workload != nil {
 		context = append(context, "Rollout: "+r.describeRollout())
 	}
+	if r.Rollout != nil && len(r.Rollout.Changes) > 0 {
+		context = append(context, "Changed: "+strings.Join(r.Rollout.Changes, "; "))
+	}
+	if path := r.describePath(); path != "" {
+		context = append(context, "Path: "+path)
+	}
 	m.list(context)
 	for _, finding := range r.explained() {
 		m.block("**%s.** %s", r.headline(finding), finding.Evidence+finding.describeAlternatives())
 		m.block("Fix: %s", finding.Fix)
-		if finding.Patch != nil {
-			m.code("yaml", patchYAML(finding.Patch))
-		}
+	}
+	if patch := r.patchText(); patch != "" {
+		m.block("%s", patchTitle)
+		m.code("yaml", patch)
 	}
 	m.table("lrrrrrrl", r.groupRows())
 	if len(r.explained()) > 0 {

@@ -80,7 +80,7 @@ func TestMarkdownKeepsAPatchInItsFence(t *testing.T) {
 	t.Parallel()
 	run := fakeReport(t, fakerun.Run{Race: true})
 	want, _ := renderMarkdown(t, run.Alone().WriteMarkdown)
-	run.Findings[0].Patch = map[string]any{"path": "a\n```\n<b>bold</b>"}
+	run.Patch = map[string]any{"path": "a\n```\n<b>bold</b>"}
 	got, text := renderMarkdown(t, run.Alone().WriteMarkdown)
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("the patch changed the tags (-tame +got):\n%s", diff)

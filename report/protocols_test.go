@@ -1,6 +1,7 @@
 package report_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -100,7 +101,7 @@ func TestAGRPCPodThatWarmsUpGetsAGRPCProbe(t *testing.T) {
 		}
 		r := s.analyze(t)
 		wantCauses(t, r, "not-ready")
-		if wantAdvice(t, r.Findings[0].Fix, "health service"); (r.Findings[0].Patch != nil) != patched {
+		if wantAdvice(t, r.Findings[0].Fix, "health service"); strings.Contains(fmt.Sprint(r.Patch), "grpc") != patched {
 			t.Errorf("%s: got patch %v, though the kubelet's probe has no TLS", protocol, r.Findings[0].Patch)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rollprobe/rollprobe/report/internal/cause"
+	"github.com/rollprobe/rollprobe/report/internal/path"
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
 )
 
@@ -49,6 +50,8 @@ type Report struct {
 	Load     Load      `json:"load"`
 	// Reach is absent when load ran alone, and in results that were stored without it.
 	Reach *Reach `json:"reach,omitempty"`
+	// Path is absent in the same cases.
+	Path *Path `json:"path,omitempty"`
 	// Settings are the things that are likely to differ between two runs, as text.
 	Settings map[string]string `json:"settings"`
 
@@ -88,8 +91,9 @@ type Report struct {
 	Drops         []Drop  `json:"drops"`
 	DropsOmitted  int     `json:"dropsOmitted,omitempty"`
 
-	// run and drops are what timelines and histograms are drawn from. A report that was read back from JSON has neither.
+	// These are what timelines, histograms and explanations are made from. A report that was read back from JSON has none.
 	run   *timeline.Run
+	path  *path.Path
 	drops []cause.Drop
 }
 
@@ -182,6 +186,8 @@ type Rollout struct {
 	EmptySeconds float64    `json:"emptySeconds"`
 	Revisions    []Revision `json:"revisions,omitempty"`
 	Steps        []Step     `json:"steps,omitempty"`
+	// Changes lists what the release changed that affects how pods take traffic, such as "replicas 3 → 1".
+	Changes []string `json:"changes,omitempty"`
 }
 
 // Revision is a pod template that was rolled out during the run.
@@ -248,6 +254,8 @@ type Pod struct {
 	// Dropped counts the drops that name it, and Suspected the ambiguous ones for which it is the likeliest.
 	Dropped   int `json:"dropped"`
 	Suspected int `json:"suspected,omitempty"`
+	// Retried counts the requests that failed at it, and that a proxy's retry saved.
+	Retried int `json:"retried,omitempty"`
 }
 
 // Attribution ties drops to a pod and a cause. With an ambiguous confidence, Pod is empty

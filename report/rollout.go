@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/rollprobe/rollprobe/probe/recording"
 	"github.com/rollprobe/rollprobe/report/internal/cause"
 	"github.com/rollprobe/rollprobe/report/internal/reach"
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
@@ -46,7 +44,7 @@ func (r *Report) addRollout(run *timeline.Run, drops []cause.Drop) {
 }
 
 func rolloutOf(run *timeline.Run) *Rollout {
-	rollout := &Rollout{State: "complete", Reason: run.End.Stall, ReplacedPods: run.Replaced()}
+	rollout := &Rollout{State: "complete", Reason: run.End.Stall, ReplacedPods: run.Replaced(), Changes: changesOf(run)}
 	switch {
 	case run.End.Stall != "" && run.End.Failed:
 		rollout.State, rollout.Message = "failed", run.End.Message
@@ -82,19 +80,14 @@ func (r *Report) addPods(run *timeline.Run, drops []cause.Drop) {
 			named[d.Pods[0]]++
 		}
 	}
-	at := func(t time.Duration, seen bool) *float64 {
-		if !seen || t >= timeline.Never {
-			return nil
-		}
-		return new(seconds(t))
-	}
+	at := secondsIf
 	for _, p := range run.Pods {
 		if !p.Old && !p.New {
 			continue
 		}
 		stopping := p.Deleted.Happened()
 		row := Pod{
-			Name: p.Name, UID: p.UID, Revision: p.Revision, Node: p.Node, New: p.New, Dropped: named[p], Suspected: suspected[p],
+			Name: p.Name, UID: p.UID, Revision: p.Revision, Node: p.Node, New: p.New, Dropped: named[p], Suspected: suspected[p], Retried: run.RetriedAt[p],
 			Created: at(p.Created, p.New), Ready: at(p.FirstRouted.To, p.New), Accepting: at(p.Accepting.To, p.New),
 			Deleted: at(p.Deleted.To, true), Unrouted: at(p.Unrouted(), stopping), Signalled: at(p.SignalAt, p.SignalKnown()),
 			StoppedAccepting: at(p.Stopped.To, p.Checked), Exited: at(p.Exited.To, true), Gone: at(p.Gone, true),
@@ -104,56 +97,6 @@ func (r *Report) addPods(run *timeline.Run, drops []cause.Drop) {
 		}
 		r.Pods = append(r.Pods, row)
 	}
-}
-
-// settingsOf reads the shutdown settings from an old pod and the readiness probe from a new one, as a rollout tests those.
-func settingsOf(run *timeline.Run) map[string]string {
-	settings := map[string]string{
-		"rate": fmt.Sprintf("%g/s", run.Load.Rate), "protocol": run.Load.Protocol, "connections": run.Load.Connections,
-		"responseTimeout": run.Load.ResponseTimeout.String(), "from": run.Load.From,
-	}
-	if run.Workload == nil {
-		return settings
-	}
-	status := run.After
-	settings["trigger"], settings["kubernetes"], settings["via"] = run.Workload.Trigger, run.Workload.Kubernetes, run.Load.Via
-	settings["replicas"], settings["strategy"] = strconv.Itoa(status.Desired), status.Strategy
-	settings["maxSurge"], settings["maxUnavailable"] = status.MaxSurge, status.MaxUnavailable
-	settings["minReady"], settings["images"] = status.MinReady.String(), strings.Join(status.Images, ", ")
-	if old := slices.IndexFunc(run.Pods, func(p *timeline.Pod) bool { return p.Old }); old >= 0 {
-		spec := run.Pods[old].Spec
-		settings["gracePeriod"], settings["preStop"] = spec.Grace.String(), perContainer(spec, describeHook)
-		settings["readinessProbe"] = perContainer(run.Pods[len(run.Pods)-1].Spec, describeReadiness)
-	}
-	return settings
-}
-
-func perContainer(spec recording.PodSpec, describe func(recording.ContainerSpec) string) string {
-	if len(spec.Containers) == 1 {
-		return describe(spec.Containers[0])
-	}
-	parts := mapEach(spec.Containers, func(c recording.ContainerSpec) string { return c.Name + ": " + describe(c) })
-	return strings.Join(parts, ", ")
-}
-
-func describeHook(container recording.ContainerSpec) string {
-	switch hook := container.PreStop; {
-	case hook == nil:
-		return "none"
-	case !hook.DoesMore:
-		return "sleep " + hook.Sleep.String()
-	case hook.Sleep > 0:
-		return "sleep " + hook.Sleep.String() + ", then " + hook.Kind
-	default:
-		return hook.Kind
-	}
-}
-
-func describeReadiness(container recording.ContainerSpec) string {
-	if container.Readiness == nil {
-		return "none"
-	}
-	return container.Readiness.Kind + " every " + container.Readiness.Period.String()
 }
 
 // Long lists are cut to these lengths. Totals stay exact.
@@ -175,13 +118,17 @@ func (r *Report) addDrops(run *timeline.Run, drops []cause.Drop) {
 			r.DropsOmitted++
 			continue
 		}
-		r.Drops = append(r.Drops, Drop{
-			Seq: d.Seq, Time: run.Started.Add(d.Due), Error: d.Error, Detail: d.Detail,
-			Phase: run.Phases[run.PhaseAt(d.Due)].Name, Lane: d.Lane.String(), Node: run.Senders[d.Source].Node,
-			Attribution: attribute(d, timeline.At(d.Failed)), Alternatives: d.Alternatives,
-		})
+		r.Drops = append(r.Drops, dropOf(run, d))
 	}
 	r.addBursts(drops)
+}
+
+func dropOf(run *timeline.Run, d *cause.Drop) Drop {
+	return Drop{
+		Seq: d.Seq, Time: run.Started.Add(d.Due), Error: d.Error, Detail: d.Detail,
+		Phase: run.Phases[run.PhaseAt(d.Due)].Name, Lane: d.Lane.String(), Node: run.Senders[d.Source].Node,
+		Attribution: attribute(d, timeline.At(d.Failed)), Alternatives: d.Alternatives,
+	}
 }
 
 // attribute describes d, or drops like it that failed during a span.

@@ -1,10 +1,10 @@
 package report
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -60,7 +60,13 @@ func (r *Report) writeVerdict(p *page.Page) {
 	if r.Workload != nil {
 		p.Paragraph(page.Faint, "rollout  ", r.describeRollout())
 	}
+	if r.Rollout != nil && len(r.Rollout.Changes) > 0 {
+		p.Paragraph(page.Faint, "changed  ", strings.Join(r.Rollout.Changes, "; "))
+	}
 	p.Paragraph(page.Faint, "load     ", r.describeLoad())
+	if path := r.describePath(); path != "" {
+		p.Paragraph(page.Faint, "path     ", path)
+	}
 	if r.reachIs(reach.Shown) {
 		p.Paragraph(page.Faint, "reach    ", "shown. "+r.Reach.Evidence)
 	}
@@ -87,6 +93,9 @@ func (r *Report) verdictDetails() []string {
 	}
 	if connections := r.describeConnections(); connections != "" && r.Reason != recording.DeadBaseline {
 		details = append(details, connections)
+	}
+	if retries := r.describeRetries(); retries != "" {
+		details = append(details, retries)
 	}
 	return details
 }
@@ -132,20 +141,30 @@ func (r *Report) writeFindings(p *page.Page) {
 		p.Heading(fmt.Sprintf("%d. %s", i+1, r.headline(finding)))
 		p.Paragraph(page.Faint, "   why  ", finding.Evidence+finding.describeAlternatives())
 		p.Paragraph(page.Faint, "   fix  ", finding.Fix)
-		if i > 0 && finding.Patch != nil && reflect.DeepEqual(finding.Patch, r.Findings[i-1].Patch) {
-			p.Line(page.Faint, "        (the same patch)")
-			continue
-		}
-		for line := range strings.Lines(patchYAML(finding.Patch)) {
-			p.Line(page.Normal, "          "+strings.TrimSuffix(line, "\n"))
+	}
+	if patch := r.patchText(); patch != "" {
+		p.Heading(patchTitle)
+		for line := range strings.Lines(patch) {
+			p.Line(page.Normal, "   "+strings.TrimSuffix(line, "\n"))
 		}
 	}
+}
+
+const patchTitle = "One patch for all of this, which --write-patch saves for 'kubectl patch --patch-file':"
+
+// patchText is the run's patch in YAML, or "" if there is none to show.
+func (r *Report) patchText() string {
+	if len(r.explained()) == 0 {
+		return ""
+	}
+	return patchYAML(r.Patch)
 }
 
 func (r *Report) headline(f Finding) string { return f.Cause + ": " + r.describeShare(f) }
 
 func (r *Report) describeShare(f Finding) string {
-	return fmt.Sprintf("%s (%s)", words.Count(f.Dropped, "drop"), words.Percent(f.Dropped, r.Requests.Dropped))
+	share := fmt.Sprintf("%s (%s)", words.Count(f.Dropped, "drop"), words.Percent(f.Dropped, r.Requests.Dropped))
+	return strings.TrimSuffix(share+", "+f.Basis, ", ")
 }
 
 func (f Finding) describeAlternatives() string {
@@ -160,7 +179,10 @@ func patchYAML(patch map[string]any) string {
 	if patch == nil {
 		return ""
 	}
-	text, _ := yaml.Marshal(patch) // it holds only maps, lists, strings and numbers, so this cannot fail
+	// It holds only maps, lists, strings and numbers, and WriteJSON escapes what YAML does not allow, so neither can fail.
+	var encoded bytes.Buffer
+	_ = words.WriteJSON(&encoded, patch)
+	text, _ := yaml.JSONToYAML(encoded.Bytes())
 	return string(text)
 }
 

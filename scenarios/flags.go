@@ -100,7 +100,11 @@ func (s *Scenario) outputFlags(rollout bool) *pflag.FlagSet {
 		f.Var(durationValue(&s.Duration), "duration", "how long to send load")
 	}
 	f.StringVar(&s.Record, "record", s.Record, "stream a recording to this `file`; several get numbers, or go into a folder/")
-	f.AddFlagSet(s.Outputs.Flags())
+	s.Outputs.Flags().VisitAll(func(flag *pflag.Flag) {
+		if rollout || flag.Name != "write-patch" {
+			f.AddFlag(flag)
+		}
+	})
 	return f
 }
 

@@ -38,7 +38,7 @@ type Scenario struct {
 	Source string
 }
 
-// Outputs names the files that results are written to. Its fields are JSON, JUnit, Markdown, HTML and MetricsFile,
+// Outputs names the files that results are written to. Its fields are JSON, JUnit, Markdown, HTML, MetricsFile and WritePatch,
 // and the URL Pushgateway. Its methods are Flags, Check, CheckRoom and Write.
 type Outputs = results.Outputs
 

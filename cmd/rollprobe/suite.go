@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"encoding/json"
 	"fmt"
 
@@ -35,6 +36,8 @@ rollprobe suite rollouts/ --yes --repeat 3 --baseline baseline.json`),
 			switch {
 			case err != nil:
 				return err
+			case len(all) > 1 && overrides.Outputs.WritePatch != "":
+				return errors.New("--write-patch takes the patch of one workload: give each scenario a writePatch key of its own")
 			case a.dryRun:
 				return a.listScenarios(all)
 			}

@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/rollprobe/rollprobe/probe/recording"
 	"github.com/rollprobe/rollprobe/report/internal/cause"
 	"github.com/rollprobe/rollprobe/report/internal/path"
 	"github.com/rollprobe/rollprobe/report/internal/words"
@@ -23,6 +21,21 @@ type Fix struct {
 	Sleeps map[string]int
 	// Outlast is the time after deletion that the serving container's sleep must exceed.
 	Outlast time.Duration
+
+	change change
+	// next is a change that only the run's patch has: it prevents the drops that this finding's would otherwise have hidden.
+	next change
+	// touches names a container that change.rest is about.
+	touches string
+}
+
+func (f *Fix) addf(format string, args ...any) {
+	f.Text = strings.TrimSpace(f.Text + " " + fmt.Sprintf(format, args...))
+}
+
+func (f *Fix) add(more Fix) {
+	f.addf("%s", more.Text)
+	f.change, f.Outlast = f.change.plus(more.change), max(f.Outlast, more.Outlast)
 }
 
 type advisor struct{ *path.Path }
@@ -34,6 +47,8 @@ var byCause = map[string]func(advisor, *cause.Finding) Fix{
 	"grace-exceeded":         advisor.graceExceeded,
 	"in-flight-cut":          advisor.inFlightCut,
 	"keepalive-cut":          advisor.keepaliveCut,
+	"late-registration":      advisor.lateRegistration,
+	"traffic-switch":         advisor.trafficSwitch,
 	"no-endpoints":           advisor.keepCapacity,
 	"not-ready":              advisor.notReady,
 	"overload":               advisor.keepCapacity,
@@ -44,7 +59,8 @@ var byCause = map[string]func(advisor, *cause.Finding) Fix{
 	"background": always("Mend what fails at rest first. If these answers are expected, allow them with --expect-status, " +
 		"or budget for them with --max-dropped-ratio."),
 	"bad-revision": always("Roll back, and read the new pods' logs. No rollout setting mends this, though a readiness probe that " +
-		"makes a real request would hold back a version that always fails."),
+		"makes a real request would hold back a version that always fails. If it may only need longer to warm up, " +
+		"run again with a longer --settle-time."),
 	"stale-route": always("Mend any endpoint race first: its lost connections are what leave such entries. Behind a load balancer, " +
 		"make the preStop sleep longer than it takes to drop a target."),
 }
@@ -60,19 +76,42 @@ var byVariant = map[cause.Variant]string{
 		"every few seconds. If a restart changes nothing, the new version is at fault: roll back.",
 	cause.EarlierRollout: "These fit an earlier rollout, not this one. Wait 2 minutes after a rollout that dropped requests, and run again.",
 	cause.Recreated:      "Update it in place instead of deleting it: no rollout strategy applies to a deletion.",
+	cause.Dependency:     "Look at what all the pods depend on, such as a database that the release migrated or restarted.",
+	cause.InFront:        "Read the proxy's own log for those times. It may have lost its route, or marked the pods as failed after earlier errors.",
 	cause.Deleted:        "Find out who deleted it, make it again, and run again.",
 }
 
-// For takes all of a run's findings, and returns a fix for each, in the same order. Their patches are not merged.
-func For(p *path.Path, findings []cause.Finding) []Fix {
-	fixes := make([]Fix, len(findings))
-	for i, f := range findings {
-		if fixes[i].Text = byVariant[f.Variant]; fixes[i].Text == "" {
-			fixes[i] = byCause[f.Cause](advisor{p}, &f)
+// For returns a fix for each of a run's findings, in the same order, and one patch for them all.
+func For(p *path.Path, findings []cause.Finding) (fixes []Fix, patch map[string]any) {
+	a, all := advisor{p}, change{}
+	for _, f := range findings {
+		fix := Fix{Text: byVariant[f.Variant]}
+		if fix.Text == "" {
+			fix = byCause[f.Cause](a, &f)
 		}
-		fixes[i].leaveOutInjected(p.After.Containers)
+		a.complete(&fix)
+		fixes, all = append(fixes, fix), all.plus(fix.change).plus(fix.next)
 	}
-	return fixes
+	return fixes, a.patch(all)
+}
+
+// complete writes out a fix's change, and says what a patch cannot do.
+func (a advisor) complete(fix *Fix) {
+	fix.Patch = a.patch(fix.change)
+	sleeps, pod := a.sleeps(fix.change), fix.change.pod
+	touched := append(slices.Sorted(maps.Keys(sleeps)), fix.touches)
+	if injected := slices.DeleteFunc(touched, func(name string) bool { return name == "" || !a.isInjected(name) }); len(injected) > 0 {
+		fix.addf("No patch of the workload can change a container that is injected into its pods (%s): "+
+			"make that part of the change in the injector's settings.", words.List(injected, 3))
+	}
+	maps.DeleteFunc(sleeps, func(name string, _ int) bool { return a.isInjected(name) })
+	// Tuning applies Sleeps alone, so they are left out where they are not the whole fix, or cannot be applied.
+	whole := fix.change.stop == "" && fix.change.rest == nil
+	if len(sleeps) > 0 && whole && (!pod.HookFailed || fix.Patch != nil) {
+		fix.Sleeps = sleeps
+	} else {
+		fix.Outlast = 0
+	}
 }
 
 func textf(format string, args ...any) Fix { return Fix{Text: fmt.Sprintf(format, args...)} }
@@ -94,87 +133,4 @@ func (a advisor) unexplained(f *cause.Finding) Fix {
 		fix.Text += " A run against the workload's own Service rules the proxy in or out."
 	}
 	return fix
-}
-
-// Risks calls found for each cause that a spec makes likely. It needs no rollout.
-func Risks(kind recording.Kind, status recording.Status, spec recording.PodSpec, found func(cause, text string)) {
-	if len(spec.Containers) == 0 {
-		return
-	}
-	server := spec.Server()
-	if server.PreStop == nil && !server.Sidecar {
-		found("endpoint-race", fmt.Sprintf("Container %s has no preStop hook, so it is signalled while routes still lead to it.", server.Name))
-	}
-	if server.Readiness == nil && server.Startup == nil {
-		text := fmt.Sprintf("Container %s has no readiness probe, so it gets traffic as soon as it starts.", server.Name)
-		if server.Liveness != nil || status.MinReady > 0 {
-			text += " Neither a liveness probe nor minReadySeconds holds traffic back."
-		}
-		found("not-ready", text)
-	}
-	if sleep := server.Sleep(); sleep > 0 && sleep >= spec.Grace {
-		found("grace-exceeded", fmt.Sprintf("The preStop sleep of %s spends the whole grace period of %s.", words.Duration(sleep), words.Duration(spec.Grace)))
-	}
-	for _, other := range spec.Containers {
-		if !other.Sidecar && other.Sleep() < server.Sleep() && (other.PreStop == nil || !other.PreStop.DoesMore) {
-			found("sidecar-order", fmt.Sprintf("Container %s is signalled before %s, which matters if %[2]s depends on it.", other.Name, server.Name))
-		}
-	}
-	unavailable, err := strconv.Atoi(status.MaxUnavailable)
-	allMayStop := status.Strategy == "Recreate" || strings.HasPrefix(status.MaxUnavailable, "100%") || err == nil && unavailable >= status.Desired
-	if allMayStop || kind.NoSurge && status.Desired == 1 {
-		found("no-endpoints", fmt.Sprintf("With %s, the Service can be left with no ready pod.", cause.DescribeCapacity(status)))
-	}
-}
-
-type object = map[string]any
-
-func podPatch(spec object) object { return object{"spec": object{"template": object{"spec": spec}}} }
-
-// addContainer adds one container's changed fields to the patch of a pod's spec, and returns that patch.
-func addContainer(spec object, container recording.ContainerSpec, fields object) object {
-	key := "containers"
-	if container.Sidecar {
-		key = "initContainers"
-	}
-	fields["name"] = container.Name
-	list, _ := spec[key].([]any)
-	spec[key] = append(list, fields)
-	return spec
-}
-
-// leaveOutInjected removes from a fix the containers that are not in the pod template. A patch that named one would
-// add it with no image, which the API server refuses.
-func (f *Fix) leaveOutInjected(inTemplate []string) {
-	if len(inTemplate) == 0 {
-		return // the template is another object's, or was not recorded
-	}
-	injected := map[string]bool{}
-	isInjected := func(name string) bool {
-		if !slices.Contains(inTemplate, name) {
-			injected[name] = true
-		}
-		return injected[name]
-	}
-	maps.DeleteFunc(f.Sleeps, func(name string, _ int) bool { return isInjected(name) })
-
-	spec, _ := f.Patch["spec"].(object)
-	template, _ := spec["template"].(object)
-	pod, _ := template["spec"].(object)
-	named, kept := 0, 0
-	for _, key := range []string{"containers", "initContainers"} {
-		list, _ := pod[key].([]any)
-		named += len(list)
-		list = slices.DeleteFunc(list, func(container any) bool { return isInjected(container.(object)["name"].(string)) })
-		if delete(pod, key); len(list) > 0 {
-			pod[key], kept = list, kept+len(list)
-		}
-	}
-	if named > 0 && kept == 0 {
-		f.Patch = nil
-	}
-	if len(injected) > 0 {
-		f.Text += fmt.Sprintf(" No patch of the workload can change a container that is injected into its pods (%s): "+
-			"make that part of the change in the injector's settings.", words.List(slices.Sorted(maps.Keys(injected)), 3))
-	}
 }

@@ -37,7 +37,8 @@ func TestCapacityPatchFollowsTheKind(t *testing.T) {
 		{recording.Workload{Kind: "Fleet", KindInfo: recording.Kind{NoSurge: true}}, "", "A Fleet stops", `{"replicas":3}`},
 	} {
 		run := &timeline.Run{Header: recording.Header{Workload: &c.workload}, After: recording.Status{Desired: 2, Strategy: c.strategy}}
-		fix := For(&path.Path{Run: run}, []cause.Finding{{Cause: "overload"}})[0]
+		fixes, _ := For(&path.Path{Run: run}, []cause.Finding{{Cause: "overload"}})
+		fix := fixes[0]
 		if spec, _ := json.Marshal(fix.Patch["spec"]); string(spec) != c.spec || !strings.HasPrefix(fix.Text, c.text) {
 			t.Errorf("%s with strategy %q: got %q and %s, want %q and %s", c.workload.Kind, c.strategy, fix.Text, spec, c.text, c.spec)
 		}

@@ -15,7 +15,7 @@ import (
 
 // causes lists every cause. In a tie, the earlier one wins.
 var causes = []*cause{
-	&background, &crash, &noEndpoints, &sidecarOrder, &endpointRace, &notReady, &graceExceeded,
+	&background, &crash, &trafficSwitch, &noEndpoints, &sidecarOrder, &endpointRace, &notReady, &lateRegistration, &graceExceeded,
 	&keepaliveCut, &inFlightCut, &rejectsWhileDraining, &overload, &staleRoute, &badRevision, &unexplained,
 }
 
@@ -37,6 +37,10 @@ type cause struct {
 	event func(*timeline.Pod, *path.Drop) (time.Duration, string)
 	// afterSignal is set when it can only happen once the pod has had its stop signal.
 	afterSignal bool
+	// seen reports whether direct evidence shows a strong match, and not timing alone. The pod is nil for a match by inRun.
+	seen func(*analysis, *path.Drop, *candidate) bool
+	// clues words the evidence for and against it, for one drop.
+	clues func(*analysis, *path.Drop, *candidate) []Clue
 	// explain fills in a finding's Evidence, and the facts that its fix needs.
 	explain func(*analysis, *Finding)
 }
@@ -59,6 +63,10 @@ type analysis struct {
 	*path.Path
 	candidates map[*timeline.Pod]*candidate
 	cache      candidateCache
+	// asked lists the pods that got direct requests, if an old one failed any before its deletion.
+	asked []*timeline.Pod
+	// switched are the outages of trafficSwitch.
+	switched []timeline.Span
 	// matches is a buffer that is reused for each drop.
 	matches      []match
 	explanations map[explanationKey]*Explanation
@@ -67,10 +75,17 @@ type analysis struct {
 func newAnalysis(p *path.Path) *analysis {
 	a := &analysis{
 		Path: p, candidates: map[*timeline.Pod]*candidate{}, explanations: map[explanationKey]*Explanation{},
-		cache: candidateCache{second: timeline.Never, byCause: map[*cause]scopedCandidates{}},
+		cache: candidateCache{second: timeline.Never, byCause: map[*cause]scopedCandidates{}}, switched: switchedOutages(p),
 	}
 	for pod, backend := range p.Backends {
 		a.candidates[pod] = newCandidate(backend)
+	}
+	failedAtRest := func(pod *timeline.Pod) bool {
+		_, bad := pod.Asked(timeline.Span{From: p.Trigger, To: pod.Deleted.From})
+		return pod.Old && bad > 0
+	}
+	if slices.ContainsFunc(p.Pods, failedAtRest) {
+		a.asked = slices.DeleteFunc(slices.Clone(p.Pods), func(pod *timeline.Pod) bool { return len(pod.Answers) == 0 })
 	}
 	return a
 }
@@ -101,6 +116,7 @@ func Diagnose(p *path.Path) ([]Drop, []Finding) {
 type match struct {
 	cause *cause
 	pod   *timeline.Pod
+	found strength
 }
 
 // bestMatches returns the matches with the strongest evidence, with the winner first. The next call overwrites them.
@@ -109,17 +125,17 @@ func (a *analysis) bestMatches(d *path.Drop) []match {
 		return noMatch
 	}
 	best, matches := possible, a.matches[:0]
-	weigh := func(found strength, m match) {
-		if found > best {
-			best, matches = found, matches[:0]
+	weigh := func(m match) {
+		if m.found > best {
+			best, matches = m.found, matches[:0]
 		}
-		if found == best {
+		if m.found == best {
 			matches = append(matches, m)
 		}
 	}
 	for _, c := range causes {
 		if c.inRun != nil {
-			weigh(c.inRun(a, d), match{c, nil})
+			weigh(match{c, nil, c.inRun(a, d)})
 		}
 		if c.inPod == nil {
 			continue
@@ -128,7 +144,7 @@ func (a *analysis) bestMatches(d *path.Drop) []match {
 		// Once mostCandidates pods match as strongly as this cause can, further pods change nothing.
 		for i, room := 0, mostCandidates; i < len(candidates) && room > 0 && ceiling >= best; i++ {
 			found := c.inPod(a, d, candidates[i])
-			if weigh(found, match{c, candidates[i].Pod}); found == ceiling {
+			if weigh(match{c, candidates[i].Pod, found}); found == ceiling {
 				room--
 			}
 		}
@@ -174,13 +190,20 @@ func newCandidate(backend *path.Backend) *candidate {
 func (a *analysis) askedDirectly(d *path.Drop, p *candidate) strength {
 	answers := p.AnswersAround(d.Span().Widen(a.Slack))
 	switch {
-	case d.Reached != nil, slices.ContainsFunc(answers, func(c timeline.Check) bool { return c.Error == d.Error }):
+	case d.Reached != nil, a.askedAndFailed(d, p):
 		return strong
 	case len(answers) >= 2 && answers[0].Error == "" && answers[len(answers)-1].Error == "":
 		return ruledOut
 	}
 	return possible
 }
+
+func (a *analysis) askedAndFailed(d *path.Drop, p *candidate) bool {
+	return slices.ContainsFunc(p.AnswersAround(d.Span().Widen(a.Slack)), func(c timeline.Check) bool { return c.Error == d.Error })
+}
+
+// hopKnown reports whether it is known what became of d at the pod's port: no proxy hid that, or the proxy logged it.
+func (a *analysis) hopKnown(d *path.Drop) bool { return !a.Proxied || d.Upstream != "" }
 
 // scope saves time where a drop's pod is not known, by skipping the pods for which inPod could only return ruledOut.
 // It may include too many pods, but never too few: when an inPod accepts more, widen its scope too.
@@ -194,7 +217,7 @@ type scope struct {
 }
 
 func (a *analysis) hasBegunToStop(p *candidate, during timeline.Span) bool {
-	return min(p.Signalled.From, p.Stopped.From, p.Exited.From-2*a.RoundTrip) <= during.To+a.CloseSlack
+	return min(p.Signalled.From, p.Stopped.From, p.Exited.From-2*a.Work) <= during.To+a.CloseSlack
 }
 
 func (a *analysis) isStopping(p *candidate, during timeline.Span) bool {
@@ -225,7 +248,7 @@ func (a *analysis) candidatesFor(d *path.Drop) []*candidate {
 	switch {
 	case d.Reached != nil:
 		return a.candidates[d.Reached].alone[:]
-	case d.Symptom == 0, d.StaleNAT:
+	case d.Symptom&^path.NoPod == 0, d.StaleNAT:
 		return nil
 	case cache.second <= d.Start && d.Start < cache.second+time.Second:
 		return cache.live

@@ -30,6 +30,19 @@ var crash = cause{
 		}
 		return ruledOut
 	},
+	seen: func(a *analysis, d *path.Drop, p *candidate) bool {
+		return d.Reached != nil || p.Checked && a.hopKnown(d)
+	},
+	clues: func(_ *analysis, d *path.Drop, p *candidate) []Clue {
+		if len(p.Crashes) == 0 {
+			return []Clue{{Text: "no container of the pod ended before its deletion"}}
+		}
+		c := lastCrashBefore(p.Pod, d.End)
+		return []Clue{
+			{c.When.Widen(path.UsualLag).Holds(d.End), "it failed " + offset(d.End, c.When.To) + " container " + c.Container + " was seen to have ended"},
+			reachedClue(d),
+		}
+	},
 	event: func(pod *timeline.Pod, d *path.Drop) (time.Duration, string) {
 		return lastCrashBefore(pod, d.End).When.To, "was seen to have crashed"
 	},

@@ -10,15 +10,13 @@ import (
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
-// longGone is how long after a pod has gone a route to it counts as stale, and no longer as a race.
-const longGone = 15 * time.Second
-
 // endpointRace: a pod stopped accepting while new connections were still routed to it.
 var endpointRace = cause{
 	name: "endpoint-race", event: deleted, afterSignal: true,
 	scope: scope{path.NoConnection | path.Cut, (*analysis).hasBegunToStop, strong},
 	inPod: func(a *analysis, d *path.Drop, p *candidate) strength {
-		if !p.StoppedBefore(d) || d.StaleNAT || d.Start > p.Gone+longGone {
+		// Once the errors of a pod that has gone have ended, a lone one is a stale route's.
+		if !p.StoppedBefore(d) || d.StaleNAT || d.Upstream == "" && d.Start > max(p.Gone+a.Lag, p.RacedUntil) {
 			return ruledOut
 		}
 		best := strong
@@ -39,6 +37,22 @@ var endpointRace = cause{
 		}
 		return ruledOut
 	},
+	seen: func(a *analysis, d *path.Drop, p *candidate) bool {
+		serviceFailed, _ := a.ServiceFailed(d.Span().Widen(path.UsualLag / 2))
+		return p.Checked && (a.hopKnown(d) && (d.Reached != nil || !p.UnusuallyLate(d)) || serviceFailed && !p.UnusuallyLate(d) && !a.WasWorkedOn(d))
+	},
+	clues: func(a *analysis, d *path.Drop, p *candidate) []Clue {
+		if !p.Stopped.Happened() {
+			return []Clue{{Text: "the pod never stopped"}}
+		}
+		return []Clue{
+			symptomClue(d, path.NoConnection, "a connection that was not accepted"), reachedClue(d),
+			{a.Attempt(d).To >= p.Stopped.From, "it arrived " + offset(d.Start, min(p.Stopped.To, p.Stopped.From+path.UsualLag)) + " the pod stopped accepting"},
+			clue(p.StillRouted(d.Start), "routes may still have led to the pod", "routes had dropped the pod"),
+			against(a.KeptToPod(d), "its connection was already open"), against(a.ProbablyCut(d), "it took too long for a refusal"),
+			against(d.StaleNAT, "it followed a NAT entry from an earlier connection"),
+		}
+	},
 	explain: func(a *analysis, f *Finding) {
 		// A lone drop after a pod's burst may have followed a stale route, so it must not set the lag.
 		inBursts := f.Drops.filter(func(d *Drop) bool { return d.Reached != nil || d.Start <= a.Backends[d.Pods[0]].RacedUntil })
@@ -47,6 +61,14 @@ var endpointRace = cause{
 			words.Duration(f.Lag), f.podCount(), typicalStop(f.Pods))
 		if slices.ContainsFunc(inBursts, func(d *Drop) bool { return a.NearEnd(d.Start) }) {
 			f.addf("They still did as the run ended, so a longer --settle-time may show a longer lag.")
+		}
+		late := f.Drops.filter(func(d *Drop) bool { return a.Backends[d.Pods[0]].UnusuallyLate(d.Drop) })
+		serviceWorked := late.Mostly(func(d *Drop) bool {
+			failed, checked := a.ServiceFailed(timeline.At(d.Start))
+			return checked && !failed
+		})
+		if serviceWorked {
+			f.addf("Connections to the Service worked by then, so it is the front that gives a pod up late.")
 		}
 		if f.Pod.HookFailed {
 			f.addf("The preStop hook failed, so nothing delayed the signal.")

@@ -22,6 +22,8 @@ type Finding struct {
 	// Alternatives counts, by cause, the drops that another cause fits as well.
 	Alternatives map[string]int
 	Evidence     string
+	// Seen is set when direct evidence shows the cause of nine drops in ten.
+	Seen bool
 
 	// The rest are the facts behind the evidence on which a fix depends. A cause sets only those that apply to it.
 	Variant Variant
@@ -37,6 +39,7 @@ type Variant string
 
 func newFinding(cause string, drops Drops) Finding {
 	f, listed := Finding{Cause: cause, Drops: drops}, map[*timeline.Pod]bool{}
+	f.Seen = 10*drops.Count(func(d *Drop) bool { return d.Seen }) >= 9*len(drops)
 	for _, d := range drops {
 		if len(d.Pods) > 0 && !listed[d.Pods[0]] {
 			f.Pods, listed[d.Pods[0]] = append(f.Pods, d.Pods[0]), true
@@ -144,6 +147,8 @@ type Explanation struct {
 
 type summary struct {
 	Cause, Confidence, PodPhase string
+	// Seen is set when direct evidence shows the cause, and no other fits as well.
+	Seen bool
 	// Event says what happened to Pods[0] at EventAt, such as "was deleted".
 	Event   string
 	EventAt time.Duration
@@ -162,7 +167,8 @@ func (a *analysis) explanationOf(d *path.Drop, matches []match) explanationKey {
 	e := explanationKey{summary: summary{Cause: winner.cause.name, Confidence: None}}
 	rivalled, listed := false, 0
 	for _, m := range matches {
-		if m.cause != winner.cause && m.pod != winner.pod && (winner.pod != nil || winner.cause == &staleRoute && !d.StaleNAT) {
+		guessed := winner.cause == &staleRoute && !d.StaleNAT || winner.found < strong
+		if m.cause != winner.cause && m.pod != winner.pod && (winner.pod != nil || guessed) {
 			e.alternatives |= 1 << slices.Index(causes, m.cause)
 		}
 		rivalled = rivalled || m.pod != winner.pod
@@ -171,6 +177,7 @@ func (a *analysis) explanationOf(d *path.Drop, matches []match) explanationKey {
 			listed++
 		}
 	}
+	e.Seen = winner.found >= strong && e.alternatives == 0 && winner.cause.seen(a, d, a.candidates[winner.pod])
 	switch {
 	case d.Reached != nil:
 		e.Confidence, e.pods = Exact, [mostCandidates]*timeline.Pod{d.Reached}

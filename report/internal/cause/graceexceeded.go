@@ -21,6 +21,11 @@ var graceExceeded = cause{
 		}
 		return a.cutByStop(d, p)
 	},
+	seen: (*analysis).sawCut,
+	clues: func(a *analysis, d *path.Drop, p *candidate) []Clue {
+		return append(a.cutClues(d, p), clue(a.endedAtKill(d, p), "it ended as the pod was killed at the end of its grace period",
+			"the pod was not killed then"))
+	},
 	explain: func(a *analysis, f *Finding) {
 		pod, sleep := f.Pod, f.Pod.Server().Sleep()
 		f.Longest = max(a.Total.Latency.Max, f.Drops.longest())
@@ -29,15 +34,32 @@ var graceExceeded = cause{
 		// The kubelet allows 2 s after the hook, however little of the grace period is left.
 		const leastAfterHook = 2 * time.Second
 		hookUsedGrace := sleep > 0 && pod.Grace-sleep <= max(leastAfterHook, f.Longest)
-		keptAccepting := pod.Checked && pod.Stopped.From > max(pod.Exited.To-timeline.ExitDelay, pod.SignalAt+time.Second)
 		switch {
 		case f.Drops.Mostly((*Drop).OnHeldWebSocket):
 			f.Variant = OpenWebSockets
-		case keptAccepting && !hookUsedGrace && pod.SignalKnown():
+		case acceptedUntilKilled(pod) && !hookUsedGrace && pod.SignalKnown():
 			f.Variant = IgnoredSignal
 			f.addf("It still accepted connections %s after its stop signal.", words.Duration(pod.Stopped.From-pod.SignalAt))
+			f.describeFirstProcess()
 		}
 	},
+}
+
+func acceptedUntilKilled(pod *timeline.Pod) bool {
+	return pod.Killed && pod.Checked && pod.Stopped.From > max(pod.Exited.To-timeline.ExitDelay, pod.SignalAt+time.Second)
+}
+
+// describeFirstProcess says what the inside view showed of the process that gets the stop signal.
+func (f *Finding) describeFirstProcess() {
+	view := f.Pod.ServerView()
+	switch wrapper, wrapped := view.Wrapper(); {
+	case wrapped && !timeline.HandlesTerm(wrapper):
+		f.addf("The signal goes to %s, which does not catch SIGTERM, and not to %s under it.", wrapper.Name, view.Server().Name)
+	case wrapped:
+		f.addf("The signal goes to %s, and not to %s under it.", wrapper.Name, view.Server().Name)
+	case wrapper.PID != 0 && !timeline.HandlesTerm(wrapper):
+		f.addf("%s does not catch SIGTERM.", wrapper.Name)
+	}
 }
 
 // endedAtKill reports whether the pod got SIGKILL, and d ended no earlier than that.

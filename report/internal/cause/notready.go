@@ -26,7 +26,21 @@ var notReady = cause{
 		}
 		return a.warmingUp(d, p)
 	},
+	seen: func(a *analysis, d *path.Drop, p *candidate) bool { return p.Checked || !a.notListening(d, p) },
+	clues: func(a *analysis, d *path.Drop, p *candidate) []Clue {
+		if !p.New || !p.FirstRouted.Happened() {
+			return []Clue{{Text: "the pod was not a new one that took traffic"}}
+		}
+		return []Clue{
+			{p.FirstRouted.From <= d.End && mayBeStarting(a, p, d.Span()), "it arrived " + offset(d.Start, p.FirstRouted.To) + " the pod became ready"},
+			reachedClue(d), askedClue(a, d, p),
+			clue(a.notListening(d, p), "the pod was not yet listening", ""),
+			against(d.Is(path.NoConnection) && p.Checked && d.Start > p.Accepting.To+a.Slack, "the pod's port was open"),
+			against(d.Class.Lasting, "the error went on after the rollout"),
+		}
+	},
 	explain: func(a *analysis, f *Finding) {
+		f.Lag = f.Drops.greatest(func(d *Drop) time.Duration { return d.Start - d.Pods[0].Created })
 		pods := words.Count(len(f.Pods), "new pod")
 		wait := words.Duration(f.Drops.greatest(func(d *Drop) time.Duration { return d.Start - d.Pods[0].FirstRouted.To }))
 		if f.Drops.Mostly(func(d *Drop) bool { return !a.notListening(d.Drop, a.candidates[d.Pods[0]]) }) {
@@ -79,7 +93,7 @@ func (a *analysis) probeTestsPort(p *candidate) bool {
 
 // warmingUp weighs the evidence that a bad answer or a hang came from a pod that was listening, and later served well.
 func (a *analysis) warmingUp(d *path.Drop, p *candidate) strength {
-	if !d.Is(path.BadAnswer|path.Hang) || !p.MayAccept(a.Attempt(d)) {
+	if !d.Is(path.BadAnswer|path.Hang) || !p.MayAccept(a.Attempt(d)) || a.InBacklog(d) {
 		return ruledOut
 	}
 	failedAtFirst := p.firstFailing > 0 && p.Answers[0].Error == d.Error &&
@@ -89,7 +103,7 @@ func (a *analysis) warmingUp(d *path.Drop, p *candidate) strength {
 		return strong
 	case failedAtFirst, d.Class.Lasting, d.Start > p.startingUntil(), d.Is(path.BadAnswer) && a.askedDirectly(d, p) == ruledOut:
 		return ruledOut
-	case d.Reached != nil && d.Is(path.BadAnswer):
+	case d.Reached != nil:
 		return plausible
 	case d.Class.JustBeforeNew > 0 && d.Reached == nil:
 		return ruledOut // the error began before any new pod took traffic

@@ -1,8 +1,10 @@
 package cause
 
 import (
+	"slices"
 	"time"
 
+	"github.com/rollprobe/rollprobe/probe/recording"
 	"github.com/rollprobe/rollprobe/report/internal/path"
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
 	"github.com/rollprobe/rollprobe/report/internal/words"
@@ -28,6 +30,17 @@ var rejectsWhileDraining = cause{
 			return plausible // the pod was accepting, so a proxy's error cannot stand for a refusal
 		}
 		return possible
+	},
+	// In a pod of several containers, the one that gave the error may only have lost another.
+	seen: func(a *analysis, d *path.Drop, p *candidate) bool {
+		return !slices.ContainsFunc(p.Spec.Containers, func(c recording.ContainerSpec) bool { return a.mayHaveStoppedFirst(d, p, c) })
+	},
+	clues: func(a *analysis, d *path.Drop, p *candidate) []Clue {
+		return []Clue{
+			symptomClue(d, path.BadAnswer, "an answer of the pod's"), reachedClue(d), signalClue(d, p), askedClue(a, d, p),
+			against(d.Start > p.Exited.To+a.Slack, "the pod had exited"),
+			against(d.Class.InSteady > 0, "the error also occurs when no pod is stopping"),
+		}
 	},
 	explain: func(a *analysis, f *Finding) {
 		f.addf("After the stop signal, %s answered %s to requests that still arrived, up to %s after deletion.",

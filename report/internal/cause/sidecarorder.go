@@ -21,6 +21,22 @@ var sidecarOrder = cause{
 		_, found := a.containerDown(d, p)
 		return found
 	},
+	seen: func(a *analysis, d *path.Drop, p *candidate) bool {
+		down, _ := a.containerDown(d, p)
+		return p.EverOpen(down) || p.View(down.Name).Stopped.Happened()
+	},
+	clues: func(a *analysis, d *path.Drop, p *candidate) []Clue {
+		if len(p.Spec.Containers) < 2 {
+			return []Clue{{Text: "the pod has one container"}}
+		}
+		down, found := a.containerDown(d, p)
+		stopped := p.View(down.Name).Stopped
+		return []Clue{
+			symptomClue(d, path.BadAnswer, "an answer of the pod's"), reachedClue(d), askedClue(a, d, p),
+			clue(found > ruledOut, "container "+down.Name+" may have been down", "no other container being down explains it"),
+			clue(stopped.From <= d.End, "it failed "+offset(d.End, stopped.To)+" that container was seen to stop", ""),
+		}
+	},
 	explain: func(a *analysis, f *Finding) {
 		afterDeletion := func(d *Drop) bool { return d.Pods[0].Deleted.From <= d.End }
 		drops := f.Drops.filter(afterDeletion)
@@ -34,12 +50,18 @@ var sidecarOrder = cause{
 				f.Pod.Server().Name, f.Drops.errors(), f.Container.Name)
 			return
 		}
-		when := "at once"
-		if sleep := f.Container.Sleep(); sleep > 0 {
-			when = "after " + words.Duration(sleep)
+		when := "got its stop signal at once"
+		if stopped := f.Pod.View(f.Container.Name).Stopped; stopped.Happened() {
+			when = "stopped " + words.Duration(max(0, stopped.To-f.Pod.Deleted.To)) + " after deletion"
+		} else if sleep := f.Container.Sleep(); sleep > 0 {
+			when = "got its stop signal after " + words.Duration(sleep)
 		}
-		f.addf("Container %s got its stop signal %s, while %s went on taking requests and answered %s, up to %s after deletion.",
-			f.Container.Name, when, f.Pod.Server().Name, drops.errors(), words.Duration(drops.lag()))
+		f.Lag = drops.lag()
+		f.addf("Container %s %s, while %s went on taking requests and answered %s, up to %s after deletion.",
+			f.Container.Name, when, f.Pod.Server().Name, drops.errors(), words.Duration(f.Lag))
+		if !f.Seen && drops.Mostly(func(d *Drop) bool { return d.End >= d.Pods[0].Signalled.From }) {
+			f.addf("%s had had its own signal by then, so it may have refused them by itself.", f.Pod.Server().Name)
+		}
 	},
 }
 
@@ -71,19 +93,21 @@ func (a *analysis) containerDown(d *path.Drop, p *candidate) (down recording.Con
 }
 
 func (a *analysis) wasDown(d *path.Drop, p *candidate, other recording.ContainerSpec) strength {
-	during, checked := d.Span().Widen(a.CloseSlack), p.EverOpen(other)
-	closed := checked && p.Port(other.Ports[0], during) != timeline.Open
+	during := d.Span().Widen(a.CloseSlack)
+	closed := p.EverOpen(other) && p.Port(other.Ports[0], during) != timeline.Open
 	if d.End < p.Deleted.From {
 		if p.New && closed && p.MayHaveGot(d) && a.askedDirectly(d, p) != ruledOut && p.MayAccept(during) {
 			return strong
 		}
 		return ruledOut
 	}
-	// A gateway error shows that the server lost what is behind it. Once the server has had its own signal, any other error may be its own.
-	gateway, beforeServer := d.HasStatus(http.StatusBadGateway, http.StatusGatewayTimeout), d.End < p.Signalled.From
-	if other.Sidecar || !a.answeredWhileStopping(d, p, p.SignalOf(other).From) || checked && !closed || !gateway && !beforeServer {
+	// Once the server has had its own signal, a 503 is its usual way to refuse work, unless a proxy in the pod wrote it.
+	beforeServer, byProxy := d.End < p.Signalled.From, !a.Proxied && d.Author != "" && d.Author != recording.Application
+	refusal := d.HasStatus(http.StatusServiceUnavailable) && !byProxy
+	if !a.mayHaveStoppedFirst(d, p, other) || !a.answeredWhileStopping(d, p, p.SignalOf(other).From) || refusal && !beforeServer {
 		return ruledOut
 	}
+	closed = closed || p.View(other.Name).Stopped.Happened()
 	if a.Proxied && !beforeServer && p.Port(p.Spec.Port, a.Attempt(d)) != timeline.Open {
 		return ruledOut // the proxy in front may have given the error
 	}
@@ -91,4 +115,17 @@ func (a *analysis) wasDown(d *path.Drop, p *candidate, other recording.Container
 		return found
 	}
 	return plausible
+}
+
+// mayHaveStoppedFirst reports whether a container other than the serving one may have begun to stop before d failed.
+func (a *analysis) mayHaveStoppedFirst(d *path.Drop, p *candidate, other recording.ContainerSpec) bool {
+	during, view := d.Span().Widen(a.CloseSlack), p.View(other.Name)
+	switch {
+	case other.Name == p.Server().Name, other.Sidecar, during.To < p.SignalOf(other).From:
+		return false
+	case p.EverOpen(other):
+		return p.Port(other.Ports[0], during) != timeline.Open
+	}
+	// A container may close its listener long before it ends, so only one that ends promptly is dated by its end.
+	return !view.Stopped.Happened() || view.Stopped.From <= during.To || view.Stopped.From > p.SignalOf(other).To+path.UsualLag
 }

@@ -28,6 +28,17 @@ var staleRoute = cause{
 		}
 		return possible
 	},
+	seen: func(a *analysis, d *path.Drop, _ *candidate) bool {
+		return d.StaleNAT || a.Proxy.KeptOldAddresses && d.Class.PodsCleared
+	},
+	clues: func(a *analysis, d *path.Drop, _ *candidate) []Clue {
+		return []Clue{
+			symptomClue(d, path.Silence, "a route to an address that no pod has"),
+			clue(d.StaleNAT, "the kernel sent it by a NAT entry from an earlier connection", ""),
+			clue(a.EarlierStops || d.Start > a.FirstStop, "pods had stopped before it was sent", "no pod had stopped before it was sent"),
+			against(a.mayBeRace(d), "routes may still have led to a pod that had just stopped"),
+		}
+	},
 	explain: func(a *analysis, f *Finding) {
 		if a.Proxy.KeptOldAddresses {
 			f.Variant = ProxyKeptAddresses

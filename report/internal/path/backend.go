@@ -79,8 +79,6 @@ func (b *Backend) BeganBeforeStop(d *Drop) bool {
 }
 
 func (b *Backend) raceEnd() time.Duration {
-	// Odds of 1,000 to 1 (e^7) are needed, so that stale NAT entries are not taken for a slow load balancer.
-	const convincing = 7.0
 	p, from := b.path, min(b.Stopped.To, b.Exited.To)
 	if from >= timeline.Never {
 		from = b.Stopped.From
@@ -98,6 +96,7 @@ func (b *Backend) raceEnd() time.Duration {
 		}
 		return max(rareChance, d.Class.rate)
 	})
+	// Long odds are needed, so that stale NAT entries are not taken for a slow load balancer.
 	if p.StaleRate > 0 && from > b.Unrouted()+UsualLag && odds < convincing {
 		return 0
 	}
@@ -115,6 +114,10 @@ func (b *Backend) StoppedBefore(d *Drop) bool {
 	switch {
 	case !b.Stopped.Happened() || len(b.Routed) == 0 || p.KeptToPod(d):
 		return false
+	case d.Upstream != "" && d.Reached != nil:
+		return d.Is(NoConnection) && d.End >= b.Stopped.From-p.Slack
+	case !p.Proxied && p.CrossedClose(d):
+		return d.End >= b.Stopped.From-p.CloseSlack && d.Start-p.RoundTrip*p.Handshakes() <= b.Stopped.To+p.CloseSlack
 	case d.Error == recording.Reset && !d.Reused && d.Stage == recording.Waiting:
 		// A listener that closes resets the connections that it had not yet accepted.
 		return d.Start >= b.SignalAt && b.Stopped.Widen(p.CloseSlack).Holds(d.End) && !p.WasWorkedOn(d)

@@ -29,8 +29,8 @@ type Path struct {
 	// Proxied is set when connections may end at a proxy, and not at the pods.
 	Proxied bool
 	Proxy   Proxy
-	// RoundTrip is the median latency of the baseline.
-	RoundTrip time.Duration
+	// Work is the median latency of the baseline, less the time on the network.
+	Work time.Duration
 	// CloseSlack is Slack, plus the time that a closed connection takes to reach the prober.
 	CloseSlack time.Duration
 	// Lag is the longest that routes were seen to outlive an endpoint, and at least UsualLag.
@@ -44,9 +44,14 @@ type Path struct {
 	// FirstRace is when a pod first stopped and still got connections, which can leave such entries.
 	FirstRace  time.Duration
 	AnyLasting bool
+	// Unregistered and Backlog start at Never where there was none.
+	Unregistered Unregistered
+	Backlog      timeline.Span
 
 	// goodBefore[i] counts the good load-balanced requests sent between drops i-1 and i.
 	goodBefore []int
+	// podAuthors caches mayBePodsOwnPage.
+	podAuthors map[string]bool
 }
 
 // Trace works out the path of a run's requests. Each step uses the results of those before it.
@@ -54,18 +59,28 @@ func Trace(run *timeline.Run) *Path {
 	p := &Path{
 		Run: run, Drops: make([]Drop, len(run.Drops)), goodBefore: make([]int, len(run.Drops)),
 		Protocol: Protocol(run.Load.Protocol), Proxied: run.Load.Route != recording.Direct,
-		RoundTrip: run.ByPhase[0].Latency.Quantile(0.5), CloseSlack: run.Slack + closeDelay, Steady: steadySpan(run),
+		Work: workOf(run), CloseSlack: run.Slack + closeDelay, Steady: steadySpan(run), podAuthors: map[string]bool{},
 	}
 	for i := range run.Drops {
 		p.Drops[i] = p.newDrop(&run.Drops[i])
 		p.goodBefore[i] = run.During(timeline.Span{From: run.Drops[max(0, i-1)].Start, To: run.Drops[i].Start}).Balanced
 	}
 	p.classifyErrors()
+	p.findUnregistered()
+	p.findBacklog()
 	p.estimateStaleRate()
 	p.examineProxy()
 	p.findOutages()
 	p.measureLags()
 	return p
+}
+
+func workOf(run *timeline.Run) time.Duration {
+	network := run.RoundTrip
+	if run.ByLane[recording.NewLane] != nil {
+		network += run.Handshakes() * run.RoundTrip
+	}
+	return max(0, run.ByPhase[0].Latency.Quantile(0.5)-network)
 }
 
 func steadySpan(run *timeline.Run) timeline.Span {
@@ -139,7 +154,7 @@ func (p *Path) examineProxy() {
 		case !d.MayBeProxyError():
 		case end.Holds(d.Start):
 			atEnd++
-		case d.Class.Before == 0 && d.Start >= p.FirstNewReady && d.Start < p.FirstStop-time.Second-2*p.RoundTrip:
+		case d.Class.Before == 0 && d.Start >= p.FirstNewReady && d.Start < p.FirstStop-time.Second-2*p.Work:
 			early++
 		}
 	}
@@ -156,7 +171,7 @@ func (p *Path) examineProxy() {
 
 // BeyondSlowRoutes reports whether d's error lasted to the end of the run in a way that routes to dead pods do not explain.
 func (p *Path) BeyondSlowRoutes(d *Drop) bool {
-	return d.Class.Lasting && d.MayBeProxyError() && p.NearEnd(d.Class.last()) &&
+	return d.Class.Lasting && !d.Class.PodsCleared && d.MayBeProxyError() && p.NearEnd(d.Class.last()) &&
 		(p.Proxy.FailedBeforeAnyStop || p.Proxy.failsNearlyAll || !d.Class.mostlySlow())
 }
 

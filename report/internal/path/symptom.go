@@ -27,6 +27,8 @@ const (
 	Hang
 	// BadAnswer: the pod gave a wrong answer.
 	BadAnswer
+	// NoPod: a proxy had no pod to try.
+	NoPod
 
 	NoConnection = Refusal | Silence
 )
@@ -46,6 +48,11 @@ var httpEquivalents = map[string]int{
 	"grpc-unknown": http.StatusInternalServerError, recording.H2Refused: http.StatusServiceUnavailable,
 }
 
+// loggedSymptoms are those of the outcomes in a proxy's log.
+var loggedSymptoms = map[string]Symptom{
+	recording.Refused: Refusal, recording.Unreachable: Silence, recording.Reset: Cut, recording.Timeout: Hang,
+}
+
 // Drop is a dropped request, with what it shows of the last hop.
 type Drop struct {
 	*timeline.Drop
@@ -57,7 +64,10 @@ type Drop struct {
 
 func (p *Path) newDrop(request *timeline.Drop) Drop {
 	d := Drop{Drop: request, Failed: request.End}
-	if d.Symptom = p.symptomOf(&d); d.Is(Silence | Hang) {
+	if d.Symptom = p.symptomOf(&d); p.Proxied && d.Author != "" && d.Author != recording.Application && !p.mayBePodsOwnPage(d.Author) {
+		d.Symptom &^= BadAnswer
+	}
+	if d.Is(Silence | Hang) {
 		d.Failed = d.Start
 	}
 	return d
@@ -65,7 +75,9 @@ func (p *Path) newDrop(request *timeline.Drop) Drop {
 
 func (p *Path) symptomOf(d *Drop) Symptom {
 	slow, closed := d.Took() > retransmit, d.Error == recording.EOF || d.Error == recording.Reset
-	switch {
+	switch logged := loggedSymptoms[d.Upstream]; {
+	case logged != 0:
+		return logged
 	case d.Error == recording.DNS, d.Error == recording.TLS, d.Stage == recording.Connecting && p.Load.Route == recording.Proxied:
 		return 0 // it failed before it got to any pod
 	case d.Stage == recording.Connecting && d.Error != recording.Timeout && d.Error != recording.Unreachable && !slow:
@@ -80,7 +92,7 @@ func (p *Path) symptomOf(d *Drop) Symptom {
 		return Cut
 	case closed:
 		return Cut | Refusal // a TCP proxy closes the connection when the pod refuses its own
-	case !p.Proxied || d.Named:
+	case !p.Proxied || d.Named || d.Author == recording.Application || d.Upstream == recording.Application:
 		return BadAnswer
 	case d.HasStatus(http.StatusGatewayTimeout):
 		return Silence | Hang | BadAnswer
@@ -118,7 +130,12 @@ func (p *Path) KeptToPod(d *Drop) bool { return d.Reused && !p.Proxied }
 // WasWorkedOn reports whether d took too long to be a refusal. It is false where good requests are too quick to tell.
 func (p *Path) WasWorkedOn(d *Drop) bool {
 	const measurable = 20 * time.Millisecond
-	return p.RoundTrip >= measurable && d.Took() >= max(measurable/2, p.RoundTrip/4)
+	return p.Work >= measurable && d.Took() >= max(measurable/2, p.Work/4)
+}
+
+// CrossedClose reports whether d's connection was closed while its request was still on the way to the server.
+func (p *Path) CrossedClose(d *Drop) bool {
+	return d.Symptom == Cut && d.Stage == recording.Waiting && p.RoundTrip > p.Slack && d.Took() < p.RoundTrip/4 && !p.WasWorkedOn(d)
 }
 
 // ProbablyCut reports whether a proxy's error that may stand for a refusal or a cut took long enough to be a cut.
@@ -127,16 +144,18 @@ func (p *Path) ProbablyCut(d *Drop) bool { return d.Is(Cut) && d.Is(Refusal) && 
 // ErrorClass sums up the drops that have the same error.
 type ErrorClass struct {
 	// Before counts those that predate the trigger, and rate is a high estimate of their share of the baseline.
+	// Both are 0 if they had ended well before the trigger.
 	Before int
 	rate   float64
-	// Lasting is set when they went on after the rollout, above that rate.
-	Lasting bool
+	// Lasting is set when they went on after the rollout, above that rate, and PodsCleared when direct requests to the pods did not.
+	Lasting, PodsCleared bool
 	// InSteady counts those sent in Path.Steady, and JustBeforeNew those in the second before the first new pod was ready.
 	InSteady, JustBeforeNew int
 
 	// slowInSteady counts those of InSteady that may have waited for a connection.
-	slowInSteady int
-	starts       []time.Duration
+	slowInSteady  int
+	starts        []time.Duration
+	byApplication bool
 }
 
 func (c *ErrorClass) during(span timeline.Span) int {
@@ -158,24 +177,42 @@ func (p *Path) classifyErrors() {
 		if d.Class.starts = append(d.Class.starts, d.Start); p.PredatesTrigger(d) {
 			d.Class.Before++
 		}
-		slow := d.MetSilence() || d.Is(Silence) && d.Took() > 2*p.RoundTrip+100*time.Millisecond
+		d.Class.byApplication = d.Class.byApplication || d.Named || d.Author == recording.Application || d.Upstream == recording.Application
+		slow := d.MetSilence() || d.Is(Silence) && d.Took() > 2*p.Work+100*time.Millisecond
 		if slow && p.Steady.Holds(d.Start) {
 			d.Class.slowInSteady++
 		}
 	}
 	for _, c := range classes {
+		if p.endedBeforeTrigger(c) {
+			c.Before = 0
+		}
 		seen := float64(c.Before)
 		c.rate = (seen + math.Sqrt(seen)) / float64(max(1, p.ByPhase[0].Sent))
 		c.InSteady, c.JustBeforeNew = c.during(p.Steady), c.during(timeline.Span{From: p.FirstNewReady - time.Second, To: p.FirstNewReady})
 		c.Lasting = p.lasts(c)
+		c.PodsCleared = c.Lasting && p.clearsPods(c)
 		p.AnyLasting = p.AnyLasting || c.Lasting
 	}
+}
+
+// endedBeforeTrigger reports whether the baseline's errors were followed by a pause too long to be chance.
+func (p *Path) endedBeforeTrigger(c *ErrorClass) bool {
+	if c.Before == 0 {
+		return false
+	}
+	next := p.Length
+	if c.Before < len(c.starts) {
+		next = c.starts[c.Before]
+	}
+	early, untilNext := p.During(timeline.Span{To: c.starts[c.Before-1] + p.Grain}).Sent, p.During(timeline.Span{To: next}).Sent
+	return float64(c.Before-1)*math.Log(float64(max(1, untilNext))/float64(max(1, early))) > convincing
 }
 
 // PredatesTrigger reports whether d failed before the trigger, or was already stuck by then and not merely in flight.
 func (p *Path) PredatesTrigger(d *Drop) bool {
 	stuck := d.Error == recording.Timeout || d.Stage == recording.Connecting
-	return d.End <= p.Trigger || stuck && d.Start+3*p.RoundTrip < p.Trigger
+	return d.End <= p.Trigger || stuck && d.Start+3*p.Work < p.Trigger
 }
 
 func (p *Path) lasts(c *ErrorClass) bool {

@@ -144,3 +144,32 @@ func (p *Pod) AnswersAround(during Span) []Check {
 
 // Tried reports whether any direct connection to the pod was attempted.
 func (p *Pod) Tried() bool { return len(p.connects) > 0 }
+
+// ServiceFailed reports whether the witness checked the Service during a span, and whether any of those checks failed.
+func (r *Run) ServiceFailed(during Span) (failed, checked bool) {
+	checks := r.ServiceChecks
+	i := sort.Search(len(checks), func(i int) bool { return checks[i].From >= during.From })
+	// Only changes are sure to be recorded, so a check before the span and one after it stand for those in between.
+	checked = i > 0 && i < len(checks)
+	for i = max(0, i-1); i < len(checks) && !failed; i++ {
+		if failed = checks[i].Error != ""; checks[i].From > during.To {
+			break
+		}
+	}
+	return failed, checked
+}
+
+// Asked counts the direct requests to the pod that began during a span: the good ones, and those that failed.
+func (p *Pod) Asked(during Span) (good, bad int) {
+	for _, answer := range p.Answers[sort.Search(len(p.Answers), func(i int) bool { return p.Answers[i].From >= during.From }):] {
+		switch {
+		case answer.From > during.To:
+			return good, bad
+		case answer.Error == "":
+			good++
+		default:
+			bad++
+		}
+	}
+	return good, bad
+}

@@ -57,15 +57,22 @@ type Pod struct {
 	Crashes    []Crash
 	// Killed is set when a container was still running as the grace period ran out.
 	Killed bool
-	// Checked is set when direct connections could reach it, so that a failed one shows the state of its port.
+	// Checked is set when the state of its port was observed, by direct connections or from within.
 	Checked bool
+	// Inside has the containers that were read from within.
+	Inside map[string]*Container
+	// Proxied is from the first to the last request that a proxy's log shows it to have got.
+	Proxied Span
 
 	connects map[int][]Check
 	// served caches connects[Spec.Port], which is needed for each pair of a drop and a pod.
 	served   []Check
 	Answers  []Check
 	liveness []time.Duration
-	last     recording.Pod
+	queue    []Step
+	// ready lists the intervals in which it was ready and not being deleted.
+	ready []Span
+	last  recording.Pod
 	// firstReady is the earliest that it may have become ready, or Never.
 	firstReady time.Duration
 }
@@ -106,6 +113,7 @@ func (r *Run) podFor(fact recording.Fact) *Pod {
 			UID: fact.Pod.UID, Name: fact.Pod.Name, Created: fact.At, New: !fact.Initial && fact.At >= r.Trigger,
 			FirstRouted: never, Accepting: never, Deleted: never, Signalled: never, SignalAt: Never, Stopped: never, Exited: never, Gone: Never,
 			firstReady: Never, Exits: map[string]recording.Exit{}, connects: map[int][]Check{}, last: *fact.Pod,
+			Inside: map[string]*Container{}, Proxied: Span{Never, -Never},
 		}
 		r.Pods, r.byUID[pod.UID] = append(r.Pods, pod), pod
 		r.byName[pod.Name] = append(r.byName[pod.Name], pod)
@@ -128,6 +136,13 @@ func (p *Pod) update(now recording.Pod, seen Span) {
 	}
 	if (now.Deleting || now.Gone) && !p.Deleted.Happened() {
 		p.Deleted, p.Grace = seen, now.Grace
+	}
+	switch was := len(p.ready) > 0 && p.ready[len(p.ready)-1].To == Never; {
+	case was == (now.Ready && !p.Deleted.Happened()):
+	case was:
+		p.ready[len(p.ready)-1].To = seen.From
+	default:
+		p.ready = append(p.ready, Span{seen.To, Never})
 	}
 	running := false
 	for _, container := range now.Containers {
@@ -177,6 +192,11 @@ func (p *Pod) inferMoments(r *Run) {
 	p.findStop()
 
 	server := p.Server()
+	// A hook that waits for the server to exit ends with its container, which the kubelet reports as a failure.
+	if hook := server.PreStop; hook != nil && hook.DoesMore {
+		slept := hook.Sleep > 0 && p.Stopped.To >= p.Deleted.From+hook.Sleep
+		p.HookFailed = p.HookFailed && !(hook.OnlyStops && slept) && !p.ServerView().hookRan
+	}
 	p.Signalled = p.SignalOf(server)
 	p.SignalAt = min(p.Deleted.To+p.sleepOf(server), max(p.Deleted.To, p.Stopped.To))
 	if !p.SignalKnown() {

@@ -102,9 +102,17 @@ type Run struct {
 	Deletion, Recreation *recording.Fact
 	// Slack is how far apart two observations of one event may be.
 	Slack time.Duration
+	// RoundTrip is the network's, to where the load's connections end. It is 0 if it is not known.
+	RoundTrip time.Duration
+	// ServiceChecks are the witness's connections to the workload's Service.
+	ServiceChecks []Check
+	// InsideProblem says why some pod was not read from within.
+	InsideProblem string
 
 	Traffic
 	Answers
+	Release
+	Logs
 
 	byUID          map[string]*Pod
 	byName, byPeer map[string][]*Pod
@@ -120,6 +128,9 @@ func Build(rec *recording.Recording) (*Run, error) {
 	r.readStatuses(facts)
 	r.readPods(facts)
 	r.readEndpoints(facts)
+	r.readRelease(facts)
+	r.readInside(facts)
+	r.readLogs(facts)
 	for _, pod := range r.Pods {
 		pod.inferMoments(r)
 		if pod.New && pod.FirstRouted.Happened() {
@@ -178,6 +189,8 @@ func (r *Run) readRun(facts []recording.Fact) {
 			r.Turnover.Add(*fact.Turnover)
 		case fact.Counters != nil:
 			r.Counters = fact.Counters
+		case fact.Check != nil && fact.Check.Pod == "":
+			r.ServiceChecks = append(r.ServiceChecks, Check{At(fact.At), fact.Check.Error})
 		case fact.Deleted != nil:
 			r.Deletion = cmp.Or(r.Deletion, &fact)
 		case fact.Sender != nil:
@@ -185,6 +198,7 @@ func (r *Run) readRun(facts []recording.Fact) {
 			r.Senders[more.Index] = recording.Sender{
 				Index: more.Index, Node: cmp.Or(more.Node, known.Node), Software: cmp.Or(more.Software, known.Software),
 				ClockError: max(more.ClockError, known.ClockError), Redirect: cmp.Or(known.Redirect, more.Redirect),
+				Server: cmp.Or(known.Server, more.Server), RoundTrip: cmp.Or(max(0, more.RoundTrip), known.RoundTrip),
 			}
 			clockError = max(clockError, min(more.ClockError, time.Minute))
 		}

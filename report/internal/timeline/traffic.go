@@ -58,7 +58,7 @@ type Traffic struct {
 	Doubtful int
 	Late     int
 	MaxLag   time.Duration
-	// Drops are in the order in which they were sent.
+	// Drops are in the order of their Start.
 	Drops []Drop
 	// Grain is the length of a slot, and so the shortest span that During and Slowest can tell apart.
 	Grain time.Duration
@@ -85,7 +85,9 @@ func (r *Run) readTraffic(rec *recording.Recording) error {
 	for i := 1; i <= slots; i++ {
 		t.before[i] = t.before[i].plus(t.before[i-1], 1)
 	}
-	t.Drops = drops.inOrderOfSending()
+	t.Drops = slices.Concat(append(drops.full, drops.last)...)
+	r.moveToServer(t.Drops)
+	sortByStart(t.Drops)
 	t.Sending.From = min(t.Sending.From, t.Sending.To)
 	first, last := &r.Phases[0], &r.Phases[len(r.Phases)-1]
 	last.To = max(last.From, min(r.Length, t.Sending.To+r.Interval()))
@@ -114,17 +116,20 @@ func (r *Run) count(request *recording.Request, drops *dropList) {
 	}
 	stats.Entry(t.ByLane, request.Lane).add(request)
 	stats.Entry(t.ByNode, r.Senders[request.Source].Node).add(request)
+	r.countLogged(request)
 	pod := r.identify(request)
-	if pod != nil && pod.New {
+	switch {
+	case pod == nil, request.Pod == "" && request.Peer == "": // logs and socket tables name the pods of drops alone
+	case pod.New:
 		t.NewRevision.add(request)
-	} else if pod != nil {
+	default:
 		t.OldRevision.add(request)
 	}
 
 	slot := int(request.Start / t.Grain)
 	sums := &t.before[slot+1]
 	if sums.Sent++; request.Error != "" {
-		drops.add(request, pod)
+		drops.add(request, r.outcomeOf(request, pod))
 		return
 	}
 	r.countAnswer(request, pod)
@@ -167,29 +172,8 @@ func (t *Traffic) DropsBefore(at time.Duration) int {
 	return sort.Search(len(t.Drops), func(i int) bool { return t.Drops[i].Start >= at })
 }
 
-// identify returns the pod that a request is known to have reached, or nil.
-// Names and addresses are reused, so it picks the newest such pod that existed when the connection was opened.
-func (r *Run) identify(request *recording.Request) *Pod {
-	if request.Pod == "" && request.Peer == "" {
-		return nil
-	}
-	candidates := r.byName[request.Pod]
-	if request.Pod == "" || len(candidates) == 0 {
-		candidates = r.byPeer[request.Peer]
-	}
-	opened := request.Start - request.ConnectionAge
-	if r.Load.Route != recording.Direct {
-		opened = request.End
-	}
-	for _, pod := range slices.Backward(candidates) {
-		if r.seenAt(pod.Created).From <= opened || pod == candidates[0] {
-			return pod
-		}
-	}
-	return nil
-}
-
 // Drop is a dropped request. It has the fields of a recording.Request, in a third of the memory.
+// Start and End are as the server saw them: when the request arrived, and when it failed there.
 type Drop struct {
 	Seq                            uint64
 	Due, Start, End, ConnectionAge time.Duration
@@ -205,7 +189,10 @@ func (d *Drop) OnHeldWebSocket() bool { return d.Reused && strings.HasPrefix(d.E
 
 // Outcome is the part of a drop that many have in common. They share it, so it must not be changed.
 type Outcome struct {
-	Error, Detail    string
+	Error, Detail, Author string
+	// Upstream is the outcome of a proxy's last attempt, where its log gives it. NoBackend is set if it had no pod to try.
+	Upstream         string
+	NoBackend        bool
 	Status, Source   int
 	Lane             recording.Lane
 	Stage            recording.Stage
@@ -223,9 +210,17 @@ type dropList struct {
 	outcomes map[Outcome]*Outcome
 }
 
-func (l *dropList) add(r *recording.Request, reached *Pod) {
+func (r *Run) outcomeOf(request *recording.Request, reached *Pod) Outcome {
+	logged := r.logged[request.Seq]
+	return Outcome{
+		Error: request.Error, Detail: request.Detail, Author: request.Author, Status: request.Status, Source: request.Source,
+		Upstream: r.lastAttempt(request.Seq).Outcome, NoBackend: request.Detail == recording.NoBackend || logged != nil && logged.NoBackend,
+		Lane: request.Lane, Stage: request.Stage, Reused: request.Reused, StaleNAT: request.StaleNAT, Named: request.Pod != "", Reached: reached,
+	}
+}
+
+func (l *dropList) add(r *recording.Request, key Outcome) {
 	const blockSize, mostOutcomes = 8192, 1 << 16
-	key := Outcome{r.Error, r.Detail, r.Status, r.Source, r.Lane, r.Stage, r.Reused, r.StaleNAT, r.Pod != "", reached}
 	outcome := l.outcomes[key]
 	if outcome == nil {
 		if l.outcomes == nil || len(l.outcomes) == mostOutcomes {
@@ -240,13 +235,11 @@ func (l *dropList) add(r *recording.Request, reached *Pod) {
 	l.last = append(l.last, Drop{r.Seq, r.Due, r.Start, r.End, r.ConnectionAge, outcome})
 }
 
-func (l *dropList) inOrderOfSending() []Drop {
-	drops := slices.Concat(append(l.full, l.last)...)
+func sortByStart(drops []Drop) {
 	slices.SortFunc(drops, func(a, b Drop) int {
 		if order := cmp.Compare(a.Start, b.Start); order != 0 {
 			return order
 		}
 		return cmp.Or(cmp.Compare(a.Seq, b.Seq), cmp.Compare(a.End, b.End), strings.Compare(a.Error, b.Error))
 	})
-	return drops
 }

@@ -62,9 +62,9 @@ type Run struct {
 }
 
 type Finding struct {
-	Cause, Share, Evidence, Fix, Patch string
-	// SamePatch is set when the finding before it has shown its patch.
-	SamePatch bool
+	Cause, Share, Evidence, Fix string
+	// Patch is the whole run's, and stands beside the first finding.
+	Patch string
 }
 
 // Table has its header as the first of Rows. Each letter of Align is l or r, for one column.

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -66,6 +68,15 @@ func List(items []string, limit int) string {
 		return strings.Join(items[:limit], ", ") + " and " + Number(len(items)-limit) + " more"
 	}
 	return strings.Join(items, ", ")
+}
+
+// Labels gives "app=web,tier=front".
+func Labels(labels map[string]string) string {
+	var terms []string
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		terms = append(terms, key+"="+labels[key])
+	}
+	return strings.Join(terms, ",")
 }
 
 // Plain makes text safe to print on one line: nothing in it can move the cursor or reorder what follows.

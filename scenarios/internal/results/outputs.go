@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+	"sigs.k8s.io/yaml"
 
 	"github.com/rollprobe/rollprobe/probe"
 	"github.com/rollprobe/rollprobe/probe/recording"
@@ -27,6 +28,8 @@ type Outputs struct {
 	JSON, JUnit, Markdown, HTML string
 	// MetricsFile takes Prometheus metrics, and Pushgateway is a URL to push them to.
 	MetricsFile, Pushgateway string
+	// WritePatch takes the patch for all findings.
+	WritePatch string
 }
 
 func (o *Outputs) Flags() *pflag.FlagSet {
@@ -36,6 +39,7 @@ func (o *Outputs) Flags() *pflag.FlagSet {
 	f.StringVar(&o.JUnit, "junit", o.JUnit, "write them as JUnit XML to this `file`")
 	f.StringVar(&o.Markdown, "markdown", o.Markdown, "write them as Markdown to this `file`; $GITHUB_STEP_SUMMARY is appended to")
 	f.StringVar(&o.HTML, "html", o.HTML, "write a self-contained page with a timeline to this `file`")
+	f.StringVar(&o.WritePatch, "write-patch", o.WritePatch, "write one patch for all findings to this `file`, for 'kubectl patch --patch-file'")
 	f.StringVar(&o.MetricsFile, "metrics-file", o.MetricsFile, "write Prometheus metrics to this `file`, as for the node exporter's textfile collector")
 	f.StringVar(&o.Pushgateway, "pushgateway", o.Pushgateway, "push those metrics to the Pushgateway at this `URL`")
 	return f
@@ -54,7 +58,28 @@ func Files(o Outputs, dir string) []File {
 		{"markdown", disk.Resolve(dir, o.Markdown), (*report.Suite).WriteMarkdown},
 		{"html", disk.Resolve(dir, o.HTML), (*report.Suite).WriteHTML},
 		{"metrics-file", disk.Resolve(dir, o.MetricsFile), metrics.Write},
+		{"write-patch", disk.Resolve(dir, o.WritePatch), o.writePatch},
 	}, func(f File) bool { return f.Path == "" })
+}
+
+// writePatch writes the patch of the rollout that dropped most. With none it writes an empty one, so that no earlier patch is left in the file.
+func (o Outputs) writePatch(suite *report.Suite, w io.Writer) error {
+	patch, most := map[string]any{}, 0
+	for _, c := range suite.Cases {
+		for _, run := range c.Runs {
+			if run.Patch != nil && run.Requests.Dropped > most {
+				patch, most = run.Patch, run.Requests.Dropped
+			}
+		}
+	}
+	text, err := json.MarshalIndent(patch, "", "  ")
+	if text = append(text, '\n'); err == nil && slices.Contains([]string{".yaml", ".yml"}, filepath.Ext(o.WritePatch)) {
+		text, err = yaml.JSONToYAML(text)
+	}
+	if err == nil {
+		_, err = w.Write(text)
+	}
+	return err
 }
 
 // Check fails if a file could not be written, or would overwrite one of inputs. It changes nothing.

@@ -22,6 +22,8 @@ const (
 	maxUnavailable = "maxUnavailable"
 	minReady       = "minReady"
 	readiness      = "readiness"
+	// other stands for a change of the server's environment or hook, which is for its owner to make.
+	other = "other"
 )
 
 // SettingNames lists them in the order in which they are shown.
@@ -103,7 +105,7 @@ func (s *Search) withFix(c candidate, finding report.Finding) (candidate, error)
 	values := map[string]string{}
 	readValues(finding.Patch, values)
 	switch {
-	case len(values) == 0:
+	case len(values) == 0, values[other] != "":
 		return c, errors.New("its fix is not one that tuning may make")
 	case values[maxUnavailable] != "" && s.plan.Status.Strategy == "Recreate":
 		return c, errors.New("tuning does not replace the Recreate strategy, as the application may need it")
@@ -126,6 +128,8 @@ func readValues(patch any, into map[string]string) {
 	for key, value := range fields {
 		check, _ := value.(object)
 		switch setting, _ := settingNamed(key); {
+		case key == "env", key == "lifecycle":
+			into[other] = key
 		case setting == readiness && check["httpGet"] != nil:
 			into[setting] = "http"
 		case setting == readiness:
