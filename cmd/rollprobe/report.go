@@ -20,15 +20,17 @@ import (
 
 func (a *app) reportCommand() *cobra.Command {
 	var outputs scenarios.Outputs
+	var seq uint64
 	command := &cobra.Command{
 		Use:   "report FILE",
 		Short: "Analyse a recording again, offline",
 		Long:  "Give the report of a recording made with --record. The exit code is that of its verdict.",
 		Example: a.examples(`rollprobe report run.rec
 rollprobe report run.rec --html run.html
+rollprobe report run.rec --explain 1042
 rollprobe report run.rec -o vegeta | vegeta report`),
 		Args: arguments(1, 1, "one recording"),
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(command *cobra.Command, args []string) error {
 			if err := outputs.Check("", args[0]); err != nil {
 				return err
 			}
@@ -39,10 +41,15 @@ rollprobe report run.rec -o vegeta | vegeta report`),
 			if err != nil {
 				return err
 			}
+			if command.Flags().Changed("explain") {
+				return a.explainDrop(rec, seq, outputs)
+			}
 			return a.explain(rec, outputs)
 		},
 	}
-	a.addFlags(command, flagGroup{Title: "Results", Flags: outputs.Flags()}, a.outputFlags("vegeta"))
+	results := outputs.Flags()
+	results.Uint64Var(&seq, "explain", 0, "print the evidence for and against each cause of the drop with this `seq`, in place of the report")
+	a.addFlags(command, flagGroup{Title: "Results", Flags: results}, a.outputFlags("vegeta"))
 	return command
 }
 
@@ -89,6 +96,24 @@ func (a *app) explain(rec *recording.Recording, outputs scenarios.Outputs) error
 	if result.Verdict == report.Inconclusive {
 		a.printError(errors.New(result.Summary))
 	}
+	return nil
+}
+
+// explainDrop prints the evidence about one drop, and closes the recording.
+func (a *app) explainDrop(rec *recording.Recording, seq uint64, outputs scenarios.Outputs) error {
+	defer func() { _ = rec.Close() }()
+	if a.format == "vegeta" {
+		return errors.New("--explain has no vegeta form: choose -o table, json or markdown")
+	}
+	result, err := report.Analyze(rec)
+	if err != nil {
+		return err
+	}
+	explanation, err := result.Explain(seq)
+	if err != nil {
+		return err
+	}
+	a.conclude(result.Verdict, outputs.Write("", result.Alone()), a.print(explanation))
 	return nil
 }
 
