@@ -37,4 +37,4 @@ setupPatch:
       spec:
         containers:
           - name: web
-            lifecycle: {preStop: {sleep: {seconds: 10}}}
+            lifecycle: {preStop: {sleep: {seconds: 12}}}

@@ -30,4 +30,4 @@ setupPatch:
         containers:
           - name: web
             args: [-drain=0s]
-            lifecycle: {preStop: {sleep: {seconds: 10}}}
+            lifecycle: {preStop: {sleep: {seconds: 12}}}
