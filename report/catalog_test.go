@@ -114,3 +114,12 @@ func TestEveryCauseIsDocumented(t *testing.T) {
 		}
 	}
 }
+
+func catalogFiles(t *testing.T) []string {
+	t.Helper()
+	files, _ := filepath.Glob("testdata/catalog/*broken.rec")
+	if len(files) == 0 {
+		t.Fatal("there are no recordings")
+	}
+	return files
+}

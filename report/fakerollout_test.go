@@ -28,6 +28,8 @@ type fakeRollout struct {
 	more    []recording.Fact
 	// fault may fail a request that reached a running pod.
 	fault func(r *recording.Request, pod string, chance float64)
+	// route, if set, has the last word on every request.
+	route func(r *recording.Request)
 
 	// truth is the pod that each request went to, by its Seq.
 	truth []string
@@ -136,6 +138,9 @@ func (s *fakeRollout) requests() []recording.Request {
 		if s.header.Load.Route == recording.Proxied && r.Stage == recording.Connecting {
 			r.Stage = recording.Answered
 			answer(&r, map[string]int{recording.Refused: 502, recording.Timeout: 504}[r.Error])
+		}
+		if s.route != nil {
+			s.route(&r)
 		}
 		requests = append(requests, r)
 	}

@@ -55,3 +55,22 @@ func TestOneReplicaIsARiskOnlyWithNoSurge(t *testing.T) {
 		}
 	}
 }
+
+func TestCapacityAdviceNamesItsPriceAndNothingThatIsSo(t *testing.T) {
+	for want, c := range map[string]struct {
+		status recording.Status
+		spec   recording.PodSpec
+	}{
+		"volume data at once":      {recording.Status{Desired: 1, Strategy: "Recreate"}, recording.PodSpec{Claims: []string{"data"}}},
+		"two versions":             {recording.Status{Desired: 1, Strategy: "Recreate"}, recording.PodSpec{}},
+		"cannot share host port 8": {recording.Status{Desired: 1, MaxUnavailable: "1"}, recording.PodSpec{HostPort: 8}},
+		"already lets no pod":      {recording.Status{Desired: 3, MaxUnavailable: "25%", MaxSurge: "25%"}, recording.PodSpec{}},
+		"Roll with":                {recording.Status{Desired: 4, MaxUnavailable: "25%", MaxSurge: "25%"}, recording.PodSpec{}},
+	} {
+		run := &timeline.Run{Header: recording.Header{Workload: &recording.Workload{Kind: "Deployment"}}, After: c.status, Pods: []*timeline.Pod{{Spec: c.spec}}}
+		fixes, patch := For(&path.Path{Run: run}, []cause.Finding{{Cause: "no-endpoints"}})
+		if !strings.Contains(fixes[0].Text, want) || (patch == nil) != strings.HasPrefix(want, "already") {
+			t.Errorf("got %q and the patch %v, want %q", fixes[0].Text, patch, want)
+		}
+	}
+}

@@ -48,15 +48,16 @@ func (a advisor) keepaliveCut(f *cause.Finding) Fix {
 	_, wrapped := f.Pod.ServerView().Wrapper()
 	switch {
 	case a.Protocol.HasCloseFrame():
-	case cured && (f.Variant != cause.IdleClose || wrapped):
+	// Such a server finishes what it has taken, so what it loses is a request that crosses the close of an idle connection.
+	case !wrapped && known != nil && (known.signal == sigterm || known.signal != "" && f.Variant == cause.IdleClose):
+		fix = textf("The server is %s. %s", known.name, known.kept)
+		fix.add(a.setVariable(f, known.keptEnv))
+	case cured:
 		fix.add(a.outlastRoutes(f.Pod))
 		return fix
 	case known == nil:
 		fix.addf("Before that, it should go on answering for 2 s or more with \"Connection: close\".")
-	case known.signal != "":
-		fix = textf("The server is %s. %s", known.name, known.kept)
-		fix.add(a.setVariable(f, known.keptEnv))
-	default:
+	case known.signal == "":
 		fix.addf("%s", known.kept)
 	}
 	fix.Text = "No sleep moves an established connection. " + fix.Text
@@ -81,7 +82,7 @@ func (a advisor) finishRequests(f *cause.Finding) (fix Fix, cured bool) {
 	default:
 		fix.addf("The server may be %s.", known.name)
 	}
-	fix.addf("%s", withLimit(known.finish, f))
+	fix.addf("%s", withLimit(known.finish, f, 1))
 	if known.signal != "" && known.signal != sigterm && fix.change.stop == "" {
 		if fix.change.stop = signalCommand(f.Pod, known.signal); fix.change.stop == "" {
 			fix.addf("Its image has no shell for a hook, so build it with STOPSIGNAL SIG%s.", known.signal)
@@ -124,9 +125,9 @@ func (a advisor) passSignalOn(f *cause.Finding, known *server) (fix Fix, cured b
 	return fix, cured
 }
 
-// withLimit puts a time limit that covers the finding's requests into text.
-func withLimit(text string, f *cause.Finding) string {
-	return strings.ReplaceAll(text, "{limit}", strconv.Itoa(wholeSeconds(2*f.Longest+time.Second)))
+// withLimit puts a time limit that covers the finding's requests into text, in seconds.
+func withLimit(text string, f *cause.Finding, least int) string {
+	return strings.ReplaceAll(text, "{limit}", strconv.Itoa(max(least, wholeSeconds(2*f.Longest+time.Second))))
 }
 
 func (a advisor) setVariable(f *cause.Finding, v variable) Fix {
@@ -134,7 +135,8 @@ func (a advisor) setVariable(f *cause.Finding, v variable) Fix {
 		return Fix{}
 	}
 	fix := textf("The variable %s sets that from the manifest, in place of any value that it has.", v.name)
-	env := []any{object{"name": v.name, "value": withLimit(v.value, f)}}
+	const usualDefault = 30 // the variable must not lower it
+	env := []any{object{"name": v.name, "value": withLimit(v.value, f, usualDefault)}}
 	fix.change = change{drain: f.Longest, rest: a.containerPatch(f.Pod.Server(), object{"env": env})}
 	return fix
 }

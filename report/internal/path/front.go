@@ -46,7 +46,7 @@ func (p *Path) findUnregistered() {
 	}
 	drops := p.firstOutage(p.DropsBefore(from - p.Slack))
 	// A good answer after every old pod had stopped shows that the proxy had the new ones.
-	if len(drops) == 0 || p.During(timeline.Span{From: oldStopped, To: drops[0].Start - p.RoundTrip*(1+p.Handshakes())}).Balanced > 0 {
+	if len(drops) == 0 || p.During(timeline.Span{From: oldStopped, To: drops[0].Start}).Balanced > 0 {
 		return
 	}
 	u := Unregistered{Span: timeline.Span{From: drops[0].Start, To: drops[len(drops)-1].Start}}

@@ -59,7 +59,8 @@ func Trace(run *timeline.Run) *Path {
 	p := &Path{
 		Run: run, Drops: make([]Drop, len(run.Drops)), goodBefore: make([]int, len(run.Drops)),
 		Protocol: Protocol(run.Load.Protocol), Proxied: run.Load.Route != recording.Direct,
-		Work: workOf(run), CloseSlack: run.Slack + closeDelay, Steady: steadySpan(run), podAuthors: map[string]bool{},
+		Work:       max(0, run.ByPhase[0].Latency.Quantile(0.5)-run.TimeOnNetwork()),
+		CloseSlack: run.Slack + closeDelay, Steady: steadySpan(run), podAuthors: map[string]bool{},
 	}
 	for i := range run.Drops {
 		p.Drops[i] = p.newDrop(&run.Drops[i])
@@ -73,14 +74,6 @@ func Trace(run *timeline.Run) *Path {
 	p.findOutages()
 	p.measureLags()
 	return p
-}
-
-func workOf(run *timeline.Run) time.Duration {
-	network := run.RoundTrip
-	if run.ByLane[recording.NewLane] != nil {
-		network += run.Handshakes() * run.RoundTrip
-	}
-	return max(0, run.ByPhase[0].Latency.Quantile(0.5)-network)
 }
 
 func steadySpan(run *timeline.Run) timeline.Span {

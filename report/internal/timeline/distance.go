@@ -27,6 +27,9 @@ func (r *Run) trips(d *Drop) time.Duration {
 	return 1 + r.Handshakes()
 }
 
+// TimeOnNetwork is how much of a request's latency is the way there and back, on a new connection if the load makes any.
+func (r *Run) TimeOnNetwork() time.Duration { return r.transit + r.RoundTrip/2 }
+
 // moveToServer takes the way there and back out of each drop's times, so that they can be compared with the pods' own.
 func (r *Run) moveToServer(drops []Drop) {
 	for _, sender := range r.Senders {
@@ -34,6 +37,9 @@ func (r *Run) moveToServer(drops []Drop) {
 	}
 	if r.RoundTrip == 0 {
 		r.RoundTrip = r.estimateRoundTrip(drops)
+	}
+	if r.transit = r.RoundTrip / 2; r.ByLane[recording.NewLane] != nil {
+		r.transit += r.Handshakes() * r.RoundTrip
 	}
 	for i := range drops {
 		d := &drops[i]

@@ -63,6 +63,8 @@ type Traffic struct {
 	// Grain is the length of a slot, and so the shortest span that During and Slowest can tell apart.
 	Grain time.Duration
 
+	// transit is how long a request takes to reach the server, by which During and Slowest move the times of sending.
+	transit time.Duration
 	// before[i] sums the requests sent before slot i.
 	before []Counts
 	// slowest[i] is the worst latency of a good request sent in slot i.
@@ -150,11 +152,13 @@ func (c Counts) plus(other Counts, sign int) Counts {
 func (c Counts) MeanLatency() time.Duration { return c.Latency / time.Duration(max(1, c.OK)) }
 
 func (t *Traffic) slots(during Span) (from, to int) {
-	index := func(at time.Duration) int { return int(min(max(0, at/t.Grain), time.Duration(len(t.slowest)))) }
+	index := func(at time.Duration) int {
+		return int(min(max(0, (at-t.transit)/t.Grain), time.Duration(len(t.slowest))))
+	}
 	return index(during.From), max(index(during.From), index(during.To))
 }
 
-// During sums the requests sent in a span, to within a few milliseconds at each end.
+// During sums the requests that reached the server in a span, to within a few milliseconds at each end.
 func (t *Traffic) During(span Span) Counts {
 	from, to := t.slots(span)
 	return t.before[to].plus(t.before[from], -1)
