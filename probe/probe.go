@@ -25,8 +25,10 @@ func (p *Plan) Run(ctx context.Context, progress func(Progress)) (*recording.Rec
 	if p.checked == nil {
 		return nil, errors.New("this plan cannot be run: make one with Prepare")
 	}
+	marker := p.checked.Sender.Load.Marking.Renew()
 	planned := *p.checked
 	planned.Header, planned.Notes = p.Header, p.Notes // the caller may have added to them
+	planned.Header.Load.Marker = marker
 
 	r, err := run.Start(ctx, &planned, orSilent(progress))
 	if err != nil {

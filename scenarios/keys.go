@@ -88,7 +88,13 @@ func (s *Scenario) Override(flag *pflag.Flag) error {
 		return nil
 	}
 	if list, several := flag.Value.(pflag.SliceValue); several {
-		return own.Value.(pflag.SliceValue).Replace(list.GetSlice())
+		values := list.GetSlice()
+		for i, value := range values {
+			if flag.Name == "access-log" && exists(value) {
+				values[i] = disk.Abs(value)
+			}
+		}
+		return own.Value.(pflag.SliceValue).Replace(values)
 	}
 	if limits, byPhase := own.Value.(*phaseLimits); byPhase {
 		*limits = nil // Set adds to them
@@ -115,8 +121,19 @@ func NamedFile(flag *pflag.Flag) (path string, names bool) {
 		return strings.TrimPrefix(value, "@"), !strings.ContainsAny(value, ":{[")
 	case scenariofile.Has(known, "at-file"):
 		return strings.CutPrefix(value, "@")
+	case flag.Name == "access-log":
+		logs := flag.Value.(pflag.SliceValue).GetSlice()
+		if i := slices.IndexFunc(logs, exists); i >= 0 {
+			return logs[i], true
+		}
 	}
 	return "", false
+}
+
+// exists tells an access log's file from a workload.
+func exists(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.IsDir()
 }
 
 // given returns the values of the keys with an annotation, where they are set.

@@ -93,7 +93,7 @@ func (s *Scenario) checkWithRoom() error {
 // Files lists the files that the scenario reads or records to, which no output may overwrite.
 // Its baseline is not among them: storing new results there is how a baseline is renewed.
 func (s *Scenario) Files() []string {
-	files := slices.Concat(s.Setup.Manifests, []string{s.Record}, s.given("file"), s.given("patch"))
+	files := slices.Concat(s.Setup.Manifests, []string{s.Record}, s.AccessLogs, s.given("file"), s.given("patch"))
 	if strings.HasPrefix(s.Body, "@") {
 		files = append(files, s.Body)
 	}

@@ -64,8 +64,8 @@ func exportFlags(e *exporter.Exporter) []flagGroup {
 		if slices.Contains([]string{"Target", "Load", "Rollout", "Budget"}, g.Title) {
 			groups = append(groups, group(g.Title, func(f *pflag.FlagSet) {
 				g.Flags.VisitAll(func(flag *pflag.Flag) {
-					// The exporter is read-only, so it runs nothing in a pod.
-					if flag.Name != "witness" && (g.Title != "Rollout" || strings.Contains(flag.Name, "time")) {
+					// The exporter is read-only, so it runs nothing in a pod. Nor does it read logs.
+					if !slices.Contains([]string{"witness", "access-log", "mark-requests"}, flag.Name) && (g.Title != "Rollout" || strings.Contains(flag.Name, "time")) {
 						f.AddFlag(flag)
 					}
 				})

@@ -65,6 +65,7 @@ rollprobe manifests rbac deploy/web -n shop --from cluster`),
 		f.StringVar(&options.From, "from", "", "the `place` that load is sent from: local, or cluster to allow an agent")
 		f.Lookup("from").Annotations = options.FlagsOf("target").Lookup("from").Annotations
 		f.StringVar(&options.Witness, "witness", "", "`when` on, add the permissions for the witness's agent, the pods' TCP counters and the inside view")
+		f.StringArrayVar(&options.AccessLogs, "access-log", nil, "add the permission to read the log of this `[NAMESPACE/]KIND/NAME`; repeatable")
 		f.BoolVar(&manifests.Tune, "tune", false, "add the permissions that tune needs")
 		f.BoolVar(&options.NoTrigger, "no-trigger", false, "leave out the permission to change the workload")
 	}))

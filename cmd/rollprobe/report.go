@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/rollprobe/rollprobe/probe"
 	"github.com/rollprobe/rollprobe/probe/recording"
 	"github.com/rollprobe/rollprobe/report"
 	"github.com/rollprobe/rollprobe/scenarios"
@@ -21,6 +22,7 @@ import (
 func (a *app) reportCommand() *cobra.Command {
 	var outputs scenarios.Outputs
 	var seq uint64
+	var logs []string
 	command := &cobra.Command{
 		Use:   "report FILE",
 		Short: "Analyse a recording again, offline",
@@ -28,10 +30,11 @@ func (a *app) reportCommand() *cobra.Command {
 		Example: a.examples(`rollprobe report run.rec
 rollprobe report run.rec --html run.html
 rollprobe report run.rec --explain 1042
+rollprobe report run.rec --access-log ingress.log
 rollprobe report run.rec -o vegeta | vegeta report`),
 		Args: arguments(1, 1, "one recording"),
 		RunE: func(command *cobra.Command, args []string) error {
-			if err := outputs.Check("", args[0]); err != nil {
+			if err := outputs.Check("", slices.Concat(args, logs)...); err != nil {
 				return err
 			}
 			rec, err := recording.Open(args[0])
@@ -40,6 +43,9 @@ rollprobe report run.rec -o vegeta | vegeta report`),
 			}
 			if err != nil {
 				return err
+			}
+			if err := probe.AddAccessLogs(command.Context(), a.cluster(""), rec, logs...); err != nil {
+				return errors.Join(err, rec.Close())
 			}
 			if command.Flags().Changed("explain") {
 				return a.explainDrop(rec, seq, outputs)
@@ -50,6 +56,9 @@ rollprobe report run.rec -o vegeta | vegeta report`),
 	results := outputs.Flags()
 	results.Uint64Var(&seq, "explain", 0, "print the evidence for and against each cause of the drop with this `seq`, in place of the report")
 	a.addFlags(command, flagGroup{Title: "Results", Flags: results}, a.outputFlags("vegeta"))
+	a.addFlags(command, group("Evidence", func(f *pflag.FlagSet) {
+		f.StringArrayVar(&logs, "access-log", nil, "a proxy's log of the run, as a `FILE`, or as [NAMESPACE/]KIND/NAME to read it from the cluster; repeatable")
+	}), group(kubeGroupTitle, a.kube.AddFlags))
 	return command
 }
 

@@ -89,6 +89,14 @@ func Connect(kubeconfig clientcmd.ClientConfig, contextName, namespace string) (
 	return c, err
 }
 
+// In returns a client for another namespace, which shares c's connections.
+func (c *Client) In(namespace string) *Client {
+	return &Client{
+		API: c.API, Dynamic: c.Dynamic, Config: c.Config, Kubeconfig: c.Kubeconfig, Context: c.Context, Namespace: namespace,
+		timeout: c.timeout, dialer: c.dialer,
+	}
+}
+
 // Bound limits ctx to the time allowed for a few API requests.
 func (c *Client) Bound(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, cmp.Or(c.timeout, 30*time.Second))

@@ -14,7 +14,7 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-var Sources = []*Source{&podHeader, &podChecks, &witness, &counters, &insideView, &conntrack}
+var Sources = []*Source{&podHeader, &podChecks, &witness, &counters, &insideView, &conntrack, &accessLogs, &marks}
 
 type Source struct {
 	// Flag is zero for a source that --witness governs.
@@ -67,6 +67,12 @@ type Collector interface {
 	// Step is called about 20 times a second, and once at Ended. It says what it is waiting for, if anything.
 	// An End stops the run.
 	Step(ctx context.Context, stage Stage) (waiting string, end *recording.End)
+}
+
+// A Finisher is a Collector with more to do once every request has ended.
+type Finisher interface {
+	// Finish is told how far each dropped request got, by its number.
+	Finish(ctx context.Context, drops map[uint64]recording.Stage)
 }
 
 // Run is what a collector can use of the run in progress.

@@ -42,6 +42,7 @@ type Config struct {
 	ExpectCodes []int
 	ExpectBody  string
 	PodHeader   string
+	Marking     Marking
 
 	Script string
 	Params map[string]string

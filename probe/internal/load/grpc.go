@@ -59,7 +59,7 @@ func checkGRPCCodes(c *Config) error {
 
 type grpcCall struct {
 	client  *Client
-	head    []byte
+	head    h2Head
 	health  bool
 	message *grpcMessage
 }
@@ -84,7 +84,9 @@ func newGRPCTransport(c *Client, o *origin, target vegeta.Target) (transport, er
 		request.Header.Set("Content-Type", "application/grpc")
 	}
 	request.Header.Set("Te", "trailers")
-	call := &grpcCall{client: c, head: encodeH2Head(request, o), health: health}
+	marking := c.config.Marking
+	marking.InQuery = false // the path is the method's name
+	call := &grpcCall{client: c, head: marking.h2Head(request, o), health: health}
 	call.message, err = encodeOnce(c, request.URL.String(), target.Body, func() (*grpcMessage, error) {
 		return newGRPCMessage(request, o, target.Body)
 	})
@@ -106,7 +108,7 @@ func (g *grpcCall) send(s *h2Session, r *recording.Request, seq string, deadline
 	if g.health {
 		body.limit = maxHealthResponse
 	}
-	got, err := s.roundTrip(g.head, seq, message, &body, deadline)
+	got, err := s.roundTrip(g.head(seq), seq, message, &body, deadline)
 	r.BytesOut, r.BytesIn = uint64(len(message)), body.size
 	if got.note(g.client, r, err); err != nil {
 		return err

@@ -25,22 +25,27 @@ func newHTTP1Transport(client *Client, o *origin, target vegeta.Target) (transpo
 	if err != nil {
 		return nil, err
 	}
-	// Only the request line and headers are wanted. With the body emptied, Write fails after them and copies nothing.
-	if len(target.Body) > 0 {
-		request.Body = io.NopCloser(&bytes.Buffer{})
-	}
-	var written bytes.Buffer
-	err = request.Write(&written)
-	end := bytes.Index(written.Bytes(), []byte("\r\n\r\n"))
-	if end < 0 {
+	config := &client.config
+	head, err := encodeHTTPHead(request)
+	if err != nil {
 		return nil, err
 	}
-	head, config := written.Bytes()[:end+len("\r\n")], &client.config
+	marked, err := encodeHTTPHead(config.Marking.mark(request, ""))
+	if err != nil {
+		return nil, err
+	}
+	parts := config.Marking.split(marked)
 	persistent := persistentFor(config.Backends, config.laneRate(client.origins))
 
 	return newSerialTransport(client, o, target, persistent, func(c *conn, seq string, keep bool, body io.Writer) (response, error) {
-		out := append(c.scratch[:0], head...)
-		if seq != "" {
+		out := c.scratch[:0]
+		if seq == "" {
+			out = append(out, head...)
+		} else {
+			out = append(out, parts[0]...)
+			for _, part := range parts[1:] {
+				out = append(append(out, seq...), part...)
+			}
 			out = append(append(append(out, seqHeader+": "...), seq...), "\r\n"...)
 		}
 		if !keep {
@@ -49,6 +54,21 @@ func newHTTP1Transport(client *Client, o *origin, target vegeta.Target) (transpo
 		c.send(append(out, "\r\n"...), target.Body)
 		return readHTTP(c, request.Method == http.MethodHead, config.PodHeader, body)
 	}), nil
+}
+
+// encodeHTTPHead returns the request line and the headers, without the empty line after them.
+func encodeHTTPHead(request *http.Request) ([]byte, error) {
+	// With the body emptied, Write fails after the headers and copies nothing.
+	if request.ContentLength > 0 {
+		request.Body = io.NopCloser(&bytes.Buffer{})
+	}
+	var written bytes.Buffer
+	err := request.Write(&written)
+	end := bytes.Index(written.Bytes(), []byte("\r\n\r\n"))
+	if end < 0 {
+		return nil, err
+	}
+	return written.Bytes()[:end+len("\r\n")], nil
 }
 
 // newHTTPRequest adds a User-Agent and the URL's credentials, unless the user's headers have them.
@@ -60,7 +80,7 @@ func newHTTPRequest(target vegeta.Target) (*http.Request, error) {
 	// net/http writes a query as it is, and a space would break the request line.
 	request.URL.RawQuery = strings.ReplaceAll(request.URL.RawQuery, " ", "%20")
 	if request.Header.Get("User-Agent") == "" {
-		request.Header.Set("User-Agent", "rollprobe")
+		request.Header.Set("User-Agent", userAgent)
 	}
 	if user := request.URL.User; user != nil && request.Header.Get("Authorization") == "" {
 		password, _ := user.Password()

@@ -30,10 +30,10 @@ func newHTTP2Transport(c *Client, o *origin, target vegeta.Target) (transport, e
 	if len(target.Body) > 0 {
 		request.Header.Set("Content-Length", strconv.Itoa(len(target.Body)))
 	}
-	head := encodeH2Head(request, o)
+	head := c.config.Marking.h2Head(request, o)
 	return &sessionTransport[*h2Session]{h2PoolFor(c, o), func(s *h2Session, r *recording.Request, seq string, deadline time.Time) error {
 		body := bodySearch{want: c.wantBody}
-		got, err := s.roundTrip(head, seq, target.Body, &body, deadline)
+		got, err := s.roundTrip(head(seq), seq, target.Body, &body, deadline)
 		r.BytesOut, r.BytesIn = uint64(len(target.Body)), body.size
 		got.note(c, r, err)
 		promised, _ := strconv.ParseUint(got.length, 10, 64)
@@ -51,7 +51,7 @@ func newHTTP2Transport(c *Client, o *origin, target vegeta.Target) (transport, e
 // h2PoolFor makes the targets at one origin share their connections, as a real client's requests do.
 func h2PoolFor(c *Client, o *origin) *sessionPool[*h2Session] {
 	pool := sharedPool(o, func() *sessionPool[*h2Session] {
-		return newSessionPool(c, o, func(_ *recording.Request, cn *conn, deadline time.Time, closeConn func(bool)) (*h2Session, error) {
+		return newSessionPool(c, o, func(_ *recording.Request, _ string, cn *conn, deadline time.Time, closeConn func(bool)) (*h2Session, error) {
 			return openH2(&c.config, cn, o.tls, deadline, closeConn)
 		})
 	})
@@ -63,11 +63,13 @@ func h2PoolFor(c *Client, o *origin) *sessionPool[*h2Session] {
 var hopHeaders = []string{"connection", "host", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade"}
 
 // encodeH2Head leaves HPACK's table unused, so that one encoding serves every connection.
-func encodeH2Head(request *http.Request, o *origin) []byte {
+func encodeH2Head(request *http.Request, o *origin, except ...string) []byte {
 	var block bytes.Buffer
 	encoder := hpack.NewEncoder(&block)
 	add := func(name, value string) {
-		_ = encoder.WriteField(hpack.HeaderField{Name: name, Value: value, Sensitive: true}) // a buffer takes every write
+		if !slices.Contains(except, name) {
+			_ = encoder.WriteField(hpack.HeaderField{Name: name, Value: value, Sensitive: true}) // a buffer takes every write
+		}
 	}
 	add(":method", request.Method)
 	add(":scheme", map[bool]string{false: "http", true: "https"}[o.tls != nil])
@@ -81,12 +83,6 @@ func encodeH2Head(request *http.Request, o *origin) []byte {
 		}
 	}
 	return block.Bytes()
-}
-
-// appendH2Seq adds the request's number as a literal field. Both lengths fit in one byte.
-func appendH2Seq(block []byte, seq string) []byte {
-	block = append(append(block, 0, byte(len(seqHeader))), strings.ToLower(seqHeader)...)
-	return append(append(block, byte(len(seq))), seq...)
 }
 
 type h2Response struct {

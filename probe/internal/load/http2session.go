@@ -198,7 +198,7 @@ func (s *h2Session) writeHead(id uint32, head []byte, seq string, last bool) {
 		block = append(block, h2NoTable)
 	}
 	if block = append(block, head...); seq != "" {
-		block = appendH2Seq(block, seq)
+		block = appendH2Field(block, "x-vegeta-seq", "", seq)
 	}
 	s.block = block
 	size := min(len(block), h2FrameSize)

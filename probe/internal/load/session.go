@@ -67,14 +67,15 @@ func (t *sessionTransport[S]) send(r recording.Request, report func(recording.Re
 // attempt sends r on s. If s is nil it opens a session, which joins the pool if keep is set.
 func (t *sessionTransport[S]) attempt(r recording.Request, s *sessionConn[S], keep bool,
 	deadline time.Time) (outcome recording.Request, release func(), err error) {
+	seq := strconv.FormatUint(r.Seq, 10)
 	if r.Reused = s != nil; r.Reused {
 		r.ConnectionAge = time.Since(s.opened)
-	} else if s, err = t.dial(&r, deadline); err == nil && keep {
+	} else if s, err = t.dial(&r, seq, deadline); err == nil && keep {
 		t.add(s, r.Target)
 	}
 	if release = func() {}; err == nil {
 		r.Stage = recording.Waiting
-		err = t.roundTrip(s.session, &r, strconv.FormatUint(r.Seq, 10), deadline)
+		err = t.roundTrip(s.session, &r, seq, deadline)
 		if release = s.session.release; !keep {
 			release = func() { s.session.retire(); s.session.release() }
 		}
@@ -87,7 +88,7 @@ func (t *sessionTransport[S]) attempt(r recording.Request, s *sessionConn[S], ke
 
 func (t *sessionTransport[S]) check(r *recording.Request, cn *conn, deadline time.Time) {
 	r.Stage = recording.Waiting
-	s, err := t.open(r, cn, deadline, func(bool) {})
+	s, err := t.open(r, "", cn, deadline, func(bool) {})
 	if err == nil {
 		err = t.roundTrip(s, r, "", deadline)
 		s.retire()

@@ -10,7 +10,8 @@ import (
 )
 
 // An opener does a protocol's handshake on cn, and notes the server's response in r. The session calls closeConn when it ends.
-type opener[S session] func(r *recording.Request, cn *conn, deadline time.Time, closeConn func(abort bool)) (S, error)
+// With an empty seq, no request of the load opens it.
+type opener[S session] func(r *recording.Request, seq string, cn *conn, deadline time.Time, closeConn func(abort bool)) (S, error)
 
 // sessionPool has a sessionTransport's connections, and uses them round-robin.
 type sessionPool[S session] struct {
@@ -59,7 +60,7 @@ func (p *sessionPool[S]) identify(r *recording.Request, s *sessionConn[S]) {
 }
 
 // dial returns a sessionConn even when it fails, as Client.dial does.
-func (p *sessionPool[S]) dial(r *recording.Request, deadline time.Time) (*sessionConn[S], error) {
+func (p *sessionPool[S]) dial(r *recording.Request, seq string, deadline time.Time) (*sessionConn[S], error) {
 	cn, err := p.client.dial(p.origin, time.Now(), deadline)
 	s := &sessionConn[S]{conn: cn}
 	if err != nil {
@@ -70,7 +71,7 @@ func (p *sessionPool[S]) dial(r *recording.Request, deadline time.Time) (*sessio
 		once.Do(func() { cn.close(abort) })
 	}
 	r.Stage = recording.Waiting
-	if s.session, err = p.open(r, cn, deadline, closeConn); err != nil {
+	if s.session, err = p.open(r, seq, cn, deadline, closeConn); err != nil {
 		closeConn(true)
 	}
 	return s, err
@@ -159,7 +160,7 @@ func (p *sessionPool[S]) reconnect(lost time.Time, target int) bool {
 	timer := time.NewTimer(0)
 	for pause := time.Duration(0); sleep(p.ctx, timer, pause); pause = min(max(2*pause, firstPause), longestPause) {
 		r := recording.Request{Target: target}
-		if s, err := p.dial(&r, time.Now().Add(p.client.config.Timeout)); err == nil {
+		if s, err := p.dial(&r, "", time.Now().Add(p.client.config.Timeout)); err == nil {
 			took := time.Since(lost)
 			p.turnover.add(recording.Turnover{Reconnected: 1, Away: took, LongestAway: took})
 			p.identify(&r, s)

@@ -59,7 +59,7 @@ func newWebSocketTransport(c *Client, o *origin, target vegeta.Target) (transpor
 }
 
 //nolint:bodyclose // the session owns the connection
-func (w *wsDialer) open(r *recording.Request, cn *conn, deadline time.Time, closeConn func(bool)) (*wsSession, error) {
+func (w *wsDialer) open(r *recording.Request, seq string, cn *conn, deadline time.Time, closeConn func(bool)) (*wsSession, error) {
 	inner, err := startTLS(cn, w.tls, "http/1.1", deadline)
 	if err != nil {
 		return nil, err
@@ -69,12 +69,16 @@ func (w *wsDialer) open(r *recording.Request, cn *conn, deadline time.Time, clos
 		stream: stream, closeConn: closeConn, want: []byte(w.config.ExpectBody), busy: true, ended: make(chan struct{}),
 	}
 	s.changed.L = &s.mu
+	request := w.request
+	if seq != "" {
+		request = w.config.Marking.mark(request, seq)
+	}
 	options := &websocket.DialOptions{
 		HTTPClient: &http.Client{Transport: stream, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
-		HTTPHeader: w.request.Header, Host: w.request.Host, OnPongReceived: s.sawPong,
+		HTTPHeader: request.Header, Host: w.request.Host, OnPongReceived: s.sawPong,
 		Subprotocols: strings.Fields(strings.ReplaceAll(strings.Join(w.request.Header.Values("Sec-WebSocket-Protocol"), ","), ",", " ")),
 	}
-	s.socket, _, err = websocket.Dial(context.Background(), w.request.URL.String(), options)
+	s.socket, _, err = websocket.Dial(context.Background(), request.URL.String(), options)
 	if stream.status != 0 {
 		s.pod = truncate(stream.header.Get(w.config.PodHeader))
 		r.Status, r.Pod, stream.pod, stream.header = stream.status, s.pod, s.pod, nil

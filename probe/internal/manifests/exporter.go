@@ -173,7 +173,7 @@ func (m Printer) exporterRoles(spec ExporterSpec) ([]runtime.Object, error) {
 		if err != nil {
 			return nil, err
 		}
-		objects = append(objects, m.role(namespace, rules)...)
+		objects = append(objects, m.role(namespace, m.Name, rules)...)
 	}
 	return objects, nil
 }

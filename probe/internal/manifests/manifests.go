@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -19,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
+	"github.com/rollprobe/rollprobe/probe/internal/accesslog"
 	"github.com/rollprobe/rollprobe/probe/internal/agent"
 	"github.com/rollprobe/rollprobe/probe/internal/cluster"
 	"github.com/rollprobe/rollprobe/probe/internal/evidence"
@@ -52,7 +54,25 @@ func (m Printer) WriteRBAC(w io.Writer, o options.Options) error {
 	if err != nil {
 		return err
 	}
-	return m.write(w, append([]runtime.Object{m.serviceAccount()}, m.role(m.Namespace, runRules(in, m.Tune))...)...)
+	rules := map[string]cluster.Rules{m.Namespace: runRules(in, m.Tune)}
+	logs, _ := accesslog.Parse(o) // Read has checked them
+	for _, log := range logs {
+		namespace := cmp.Or(log.Namespace, m.Namespace)
+		if namespace != "" && m.Namespace == "" {
+			return fmt.Errorf("the role for %s must name the service account's namespace: pass -n", log.Name())
+		}
+		granted := rules[namespace]
+		log.Allow(&granted)
+		rules[namespace] = granted
+	}
+	objects := append([]runtime.Object{m.serviceAccount()}, m.role(m.Namespace, m.Name, rules[m.Namespace])...)
+	for _, namespace := range slices.Sorted(maps.Keys(rules)) {
+		// Accounts of several namespaces may read one ingress controller's log, so each has a role of its own there.
+		if namespace != m.Namespace {
+			objects = append(objects, m.role(namespace, m.Name+"-logs-"+m.Namespace, rules[namespace])...)
+		}
+	}
+	return m.write(w, objects...)
 }
 
 func typeOf(version, kind string) meta.TypeMeta {
@@ -63,14 +83,14 @@ func (m Printer) serviceAccount() runtime.Object {
 	return &core.ServiceAccount{TypeMeta: typeOf("v1", "ServiceAccount"), ObjectMeta: m.metadata()}
 }
 
-func (m Printer) role(namespace string, granted cluster.Rules) []runtime.Object {
+func (m Printer) role(namespace, name string, granted cluster.Rules) []runtime.Object {
 	metadata, version := m.metadata(), rbac.SchemeGroupVersion.String()
-	metadata.Namespace = namespace
+	metadata.Namespace, metadata.Name = namespace, name
 	return []runtime.Object{
 		&rbac.Role{TypeMeta: typeOf(version, "Role"), ObjectMeta: metadata, Rules: granted},
 		&rbac.RoleBinding{
 			TypeMeta: typeOf(version, "RoleBinding"), ObjectMeta: metadata,
-			RoleRef:  rbac.RoleRef{APIGroup: rbac.GroupName, Kind: "Role", Name: m.Name},
+			RoleRef:  rbac.RoleRef{APIGroup: rbac.GroupName, Kind: "Role", Name: name},
 			Subjects: []rbac.Subject{{Kind: rbac.ServiceAccountKind, Name: m.Name, Namespace: m.Namespace}},
 		},
 	}

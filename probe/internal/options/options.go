@@ -44,6 +44,7 @@ type Options struct {
 
 	PodHeader, PodChecks, Witness string
 	NoConntrack                   bool
+	AccessLogs                    []string
 
 	// Unconfirmed keeps a run that would change nothing from starting a pod for the witness, unless Witness is "on".
 	Unconfirmed bool

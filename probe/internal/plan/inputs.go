@@ -11,6 +11,7 @@ import (
 	core "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/rollprobe/rollprobe/probe/internal/accesslog"
 	"github.com/rollprobe/rollprobe/probe/internal/agent"
 	"github.com/rollprobe/rollprobe/probe/internal/cluster"
 	"github.com/rollprobe/rollprobe/probe/internal/evidence"
@@ -74,6 +75,9 @@ func Read(o options.Options) (in *Inputs, err error) {
 		return nil, err
 	}
 	if in.Requests, err = requests.Read(o, in.routeKind != nil); err != nil {
+		return nil, err
+	}
+	if _, err := accesslog.Parse(o); err != nil {
 		return nil, err
 	}
 	in.agent, err = readAgent(o)

@@ -2,14 +2,15 @@
 package recorder
 
 import (
-	"bytes"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"sync"
 	"time"
 
 	"github.com/rollprobe/rollprobe/probe/internal/load"
+	"github.com/rollprobe/rollprobe/probe/internal/spool"
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
@@ -24,6 +25,7 @@ type Recorder struct {
 
 	mu     sync.Mutex
 	counts Counts
+	drops  map[uint64]recording.Stage
 }
 
 type Counts struct {
@@ -35,7 +37,7 @@ type Counts struct {
 
 // New starts a recording, which also goes to the file at path unless that is empty.
 func New(header recording.Header, path string) (*Recorder, error) {
-	r := &Recorder{store: &store{}, done: make(chan struct{})}
+	r := &Recorder{store: &store{}, done: make(chan struct{}), drops: map[uint64]recording.Stage{}}
 	if path != "" {
 		file, err := os.Create(path)
 		if err != nil {
@@ -72,6 +74,7 @@ func (r *Recorder) Request(request recording.Request) {
 		r.counts.OK++
 	default:
 		r.counts.Dropped++
+		r.drops[request.Seq] = request.Stage
 		r.counts.LastDrop = time.Now()
 		if request.Detail == load.NoSuchScript {
 			r.counts.NoScript++
@@ -83,6 +86,13 @@ func (r *Recorder) Counts() Counts {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.counts
+}
+
+// Drops says how far each dropped request got, by its number.
+func (r *Recorder) Drops() map[uint64]recording.Stage {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.drops)
 }
 
 // Finish writes the End, and opens what was recorded.
@@ -104,14 +114,11 @@ func (r *Recorder) Finish(at time.Duration, end recording.End) (*recording.Recor
 	return r.store.open()
 }
 
-// spillAt is how much of a recording is held in memory.
-const spillAt = 1 << 20
-
 // store keeps a recording for the report, and copies it to the user's file for as long as it can.
 // The report does not read that file, which may be a pipe, or be replaced during the run.
 type store struct {
 	mu      sync.Mutex
-	kept    spool
+	kept    spool.Spool
 	file    io.WriteCloser
 	fileErr error
 }
@@ -122,8 +129,7 @@ func (s *store) Write(p []byte) (int, error) {
 	if s.file != nil && s.fileErr == nil {
 		_, s.fileErr = s.file.Write(p)
 	}
-	s.kept.add(p)
-	return len(p), nil
+	return s.kept.Write(p)
 }
 
 // Err returns the error of the first failed write to the file.
@@ -139,62 +145,9 @@ func (s *store) open() (*recording.Recording, error) {
 	if s.file != nil {
 		_ = s.file.Close() // a reader reports a file whose end is missing
 	}
-	rec, err := recording.Read(&s.kept, s.kept.spilled+int64(len(s.kept.tail)))
+	rec, err := recording.Read(&s.kept, s.kept.Size())
 	if err != nil {
 		_ = s.kept.Close()
 	}
 	return rec, err
-}
-
-// spool keeps bytes in a temporary file. The latest ones are in memory, and all later ones if the file fails.
-type spool struct {
-	// dir is the temporary file's folder. Empty means the system's default.
-	dir     string
-	temp    *os.File
-	spilled int64
-	tail    []byte
-	// failed is set once the file could not be made or written, and unlinked once it has no name.
-	failed, unlinked bool
-}
-
-func (s *spool) add(p []byte) {
-	if s.tail = append(s.tail, p...); len(s.tail) >= spillAt && !s.failed {
-		s.failed = s.spill() != nil
-	}
-}
-
-func (s *spool) spill() (err error) {
-	if s.temp == nil {
-		if s.temp, err = os.CreateTemp(s.dir, "rollprobe-"); err != nil {
-			return err
-		}
-		// With no name, it is gone even after SIGKILL. Windows allows this only once it is closed.
-		s.unlinked = os.Remove(s.temp.Name()) == nil
-	}
-	if _, err := s.temp.Write(s.tail); err != nil {
-		return err
-	}
-	s.spilled, s.tail = s.spilled+int64(len(s.tail)), s.tail[:0]
-	return nil
-}
-
-func (s *spool) ReadAt(p []byte, offset int64) (n int, err error) {
-	if offset < s.spilled {
-		if n, err = s.temp.ReadAt(p[:min(int64(len(p)), s.spilled-offset)], offset); err != nil || n == len(p) {
-			return n, err
-		}
-	}
-	more, err := bytes.NewReader(s.tail).ReadAt(p[n:], offset+int64(n)-s.spilled)
-	return n + more, err
-}
-
-func (s *spool) Close() error {
-	if s.temp == nil {
-		return nil
-	}
-	err := s.temp.Close()
-	if err == nil && !s.unlinked {
-		err = os.Remove(s.temp.Name())
-	}
-	return err
 }

@@ -141,6 +141,12 @@ func (r *Run) Finish(ctx context.Context, end *recording.End) (*recording.Record
 	r.stopWatches()
 	r.note(r.plan.Trigger.Finish(context.WithoutCancel(ctx), end.Stall != "" && r.plan.Options.RollbackOnFailure)...)
 	r.witness.finish()
+	for _, collector := range r.collectors {
+		if finisher, is := collector.(evidence.Finisher); is {
+			r.report(Progress{Phase: "finish", Waiting: "waiting for the last of the evidence"})
+			finisher.Finish(ctx, r.recorder.Drops())
+		}
+	}
 	return r.finish(*end)
 }
 

@@ -2,7 +2,9 @@
 package textfile
 
 import (
+	"bufio"
 	"bytes"
+	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -41,4 +43,17 @@ func Read(path string, limit int) ([]byte, error) {
 	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 	data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	return bytes.TrimSuffix(data, []byte("\x1a")), nil // DOS's end-of-file mark
+}
+
+// Stream is for text of any length, which may be packed with gzip. It gives UTF-8 with no byte order mark, and leaves line ends as they are.
+func Stream(from io.Reader) (io.Reader, error) {
+	buffered := bufio.NewReader(from)
+	if start, _ := buffered.Peek(2); string(start) != "\x1f\x8b" { // the next read gives any error again
+		return transform.NewReader(buffered, unicode.BOMOverride(transform.Nop)), nil
+	}
+	unpacked, err := gzip.NewReader(buffered)
+	if err != nil {
+		return nil, err
+	}
+	return transform.NewReader(unpacked, unicode.BOMOverride(transform.Nop)), nil
 }

@@ -1,4 +1,4 @@
-package recorder
+package spool
 
 import (
 	"bytes"
@@ -23,9 +23,9 @@ func TestSpoolKeepsEveryByteWhateverBecomesOfItsFile(t *testing.T) {
 		"the disk fills": {fills: true},
 	} {
 		dir := t.TempDir()
-		s := &spool{dir: filepath.Join(dir, test.folder)}
+		s := &Spool{dir: filepath.Join(dir, test.folder)}
 		for part := range slices.Chunk(want, 70_001) {
-			if s.add(part); test.fills && s.spilled > 0 {
+			if _, _ = s.Write(part); test.fills && s.spilled > 0 {
 				s.temp, test.fills = readOnlyCopy(t, s.temp, want[:s.spilled]), false
 			}
 		}
