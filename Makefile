@@ -26,6 +26,7 @@ test:
 # Adds the whole catalog, and each variant of the cluster tests.
 test-full: CLUSTER_TAGS := full
 test-full: test
+	go test -count=1 -tags nginx ./probe/internal/accesslog
 
 lint:
 	$(LAB)/install lint
