@@ -134,3 +134,14 @@ func FuzzAnyLineGivesOnlyAddressesAndNames(f *testing.F) {
 		}
 	})
 }
+
+// A run parses its lines beside the pacer, so this adds to the cost of each request.
+func BenchmarkALineOfTheRun(b *testing.B) {
+	l, line := newLog("a", marker), []byte(nginxHead+` 200 2 "-" "rollprobe" 90 0.004 [shop-web-80] [] 10.1.0.2:80 2 0.004 200 5d22a71d0a61264ab13b1244bed1836b`)
+	for b.Loop() {
+		l.read(line, "")
+	}
+	if err := l.kept.Close(); err != nil || l.matched != 1 {
+		b.Fatalf("got %v and %d requests", err, l.matched)
+	}
+}
