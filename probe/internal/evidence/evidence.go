@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollprobe/rollprobe/probe/internal/cluster"
 	"github.com/rollprobe/rollprobe/probe/internal/options"
+	"github.com/rollprobe/rollprobe/probe/internal/recorder"
 	"github.com/rollprobe/rollprobe/probe/internal/route"
 	"github.com/rollprobe/rollprobe/probe/internal/sender"
 	"github.com/rollprobe/rollprobe/probe/recording"
@@ -39,6 +40,8 @@ type Context struct {
 	ReadOnly bool
 	// PlanAgent plans an agent for the witness, or says why none can be started.
 	PlanAgent func(context.Context) error
+	// StopsAllPods is set when the trigger is meant to replace each of the present pods.
+	StopsAllPods bool
 }
 
 type Plan struct {
@@ -81,6 +84,7 @@ type Run interface {
 	Pods() []*core.Pod
 	GoodAnswers() int
 	LastDrop() time.Time
+	Observe(recorder.Observer)
 	// Epoch is the time from which the recording counts.
 	Epoch() time.Time
 	// Record adds a fact, at the present time.

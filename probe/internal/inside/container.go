@@ -35,6 +35,11 @@ type container struct {
 	cpuShare float64
 	// ports, unless it is nil, lists the only listeners that are the pod's.
 	ports []int
+	// sockets is nil if the pod's table is never read. It is read only while readSockets is set.
+	sockets     *socketTable
+	readSockets atomic.Bool
+	// outlivedFrom, for a shell in an ephemeral container, is the time from which that may be killed alone.
+	outlivedFrom atomic.Pointer[time.Time]
 
 	// every is the time between readings, or 0 for none. A change is announced on changed.
 	every   atomic.Int64
@@ -72,7 +77,11 @@ func (c *container) follow(ctx context.Context) {
 		case ctx.Err() != nil:
 			return
 		case r != nil && killed(err):
-			c.record(recording.Inside{Stopped: true})
+			if from := c.outlivedFrom.Load(); from != nil && time.Now().After(*from) {
+				c.record(recording.Inside{Problem: errEphemeralKilled.Error()})
+			} else {
+				c.record(recording.Inside{Stopped: true})
+			}
 			return
 		}
 		c.record(recording.Inside{Problem: redact.Text(err.Error())})
@@ -131,7 +140,9 @@ func (c *container) read(ctx context.Context, r *reader) error {
 		reading.Listeners = slices.DeleteFunc(reading.Listeners, func(l recording.Listener) bool { return !slices.Contains(c.ports, l.Port) })
 	}
 	c.record(reading)
-	c.readAt = asked
+	if c.readAt = asked; c.sockets != nil && c.readSockets.Load() {
+		return c.sockets.read(ctx, c, r)
+	}
 	return nil
 }
 

@@ -42,6 +42,8 @@ type Config struct {
 	// Epoch is the start of the recording. Record is called from several goroutines.
 	Epoch  time.Time
 	Record func(recording.Fact)
+	// Connections, if it is set, is given the pods' socket tables.
+	Connections *Connections
 }
 
 type viewedPod struct {
@@ -51,6 +53,9 @@ type viewedPod struct {
 	// containers has the latest run of each container, and ids the runtime's id for that run.
 	containers map[string]*container
 	ids        map[string]string
+	// pending has the ephemeral containers, by their targets' names.
+	pending map[string]ephemeral
+	sockets socketTable
 	// passedOver is set once it is on record that too many other pods are read.
 	passedOver bool
 }
@@ -68,7 +73,7 @@ func (v *View) Update(pods []*core.Pod, dropping bool) {
 	listed := map[types.UID]bool{}
 	for _, pod := range pods {
 		if listed[pod.UID] = true; v.pods[pod.UID] == nil {
-			v.pods[pod.UID] = &viewedPod{containers: map[string]*container{}, ids: map[string]string{}}
+			v.pods[pod.UID] = &viewedPod{containers: map[string]*container{}, ids: map[string]string{}, pending: map[string]ephemeral{}}
 		}
 		v.pods[pod.UID].object = pod
 	}
@@ -90,7 +95,7 @@ func (v *View) Update(pods []*core.Pod, dropping bool) {
 	for _, pod := range pods {
 		p := v.pods[pod.UID]
 		was := p.attached()
-		if v.updatePod(p, was || attached < mostPods, p.pace(dropping)); !was && p.attached() {
+		if v.updatePod(p, was || attached < mostPods, dropping); !was && p.attached() {
 			attached++
 		}
 	}
@@ -120,31 +125,34 @@ func (p *viewedPod) pace(dropping bool) time.Duration {
 	return 0
 }
 
-func (v *View) updatePod(p *viewedPod, hasRoom bool, every time.Duration) {
-	pod := p.object
+func (v *View) updatePod(p *viewedPod, hasRoom, dropping bool) {
+	pod, every := p.object, p.pace(dropping)
 	statuses := slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses)
 	for _, spec := range lasting(pod) {
 		i := slices.IndexFunc(statuses, func(s core.ContainerStatus) bool { return s.Name == spec.Name && s.State.Running != nil })
+		v.attachEphemeral(p, spec)
 		c := p.containers[spec.Name]
-		current := i >= 0 && c != nil && statuses[i].ContainerID == p.ids[spec.Name]
-		if c != nil {
-			c.listed.Store(current)
-			c.setPace(every)
-		}
 		switch {
-		case i < 0 || current || c != nil && !c.done.Load():
+		case i < 0 || c != nil && (statuses[i].ContainerID == p.ids[spec.Name] || !c.done.Load()):
 		case hasRoom:
-			c = v.newContainer(pod, spec)
+			c = v.newContainer(p, spec)
 			p.containers[spec.Name], p.ids[spec.Name] = c, statuses[i].ContainerID
-			c.setPace(every)
 			v.start(c, unreadable(pod, spec))
 		case !p.passedOver:
 			p.passedOver = true
-			v.Record(recording.Fact{Inside: &recording.Inside{
-				Pod: string(pod.UID), Container: spec.Name, Problem: fmt.Sprintf("only %d pods are read at a time", mostPods),
-			}})
+			v.problem(pod, spec.Name, fmt.Sprintf("only %d pods are read at a time", mostPods))
+		}
+		if c != nil {
+			c.listed.Store(i >= 0 && statuses[i].ContainerID == p.ids[spec.Name])
+			c.readSockets.Store(dropping || pod.DeletionTimestamp != nil)
+			c.noteDeletion(pod, spec)
+			c.setPace(every)
 		}
 	}
+}
+
+func (v *View) problem(pod *core.Pod, container, text string) {
+	v.Record(recording.Fact{Inside: &recording.Inside{Pod: string(pod.UID), Container: container, Problem: text}})
 }
 
 // lasting lists the containers that run for the life of the pod.
@@ -166,7 +174,8 @@ func unreadable(pod *core.Pod, spec core.Container) string {
 	return ""
 }
 
-func (v *View) newContainer(pod *core.Pod, spec core.Container) *container {
+func (v *View) newContainer(p *viewedPod, spec core.Container) *container {
+	pod := p.object
 	c := &container{
 		view: v, pod: string(pod.UID), name: spec.Name, exec: v.exec(pod.Name, spec.Name), cpuShare: cpuShare, changed: make(chan struct{}, 1),
 	}
@@ -184,6 +193,8 @@ func (v *View) newContainer(pod *core.Pod, spec core.Container) *container {
 				c.ports = append(c.ports, int(port.ContainerPort))
 			}
 		}
+	} else if v.Connections != nil {
+		c.sockets = &p.sockets
 	}
 	return c
 }
@@ -202,6 +213,9 @@ func (v *View) start(c *container, problem string) {
 // Attaching reports whether some container has neither been read nor found unreadable.
 func (v *View) Attaching() bool {
 	for _, p := range v.pods {
+		if len(p.pending) > 0 {
+			return true
+		}
 		for _, c := range p.containers {
 			if !c.tried.Load() {
 				return true
@@ -211,8 +225,14 @@ func (v *View) Attaching() bool {
 	return false
 }
 
-// Close ends the shells. Nothing is recorded after it returns.
+// Close ends the shells, and records the drops that were found in the socket tables. Nothing is recorded after it returns.
 func (v *View) Close() {
 	v.stop()
 	v.running.Wait()
+	if v.Connections == nil {
+		return
+	}
+	for _, accepted := range v.Connections.Accepted() {
+		v.Record(recording.Fact{Accepted: &accepted})
+	}
 }

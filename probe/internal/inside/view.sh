@@ -4,6 +4,8 @@ exec 3>&2 2>/dev/null
 LC_ALL=C
 # A sandbox that hides signal handlers hides this one too.
 trap : URG
+# The lowest PIDs come first, in case there are too many.
+dirs='/proc/[1-9] /proc/[1-9]? /proc/[1-9]?? /proc/[1-9]???*'
 
 tools() {
 	for tool in sleep head; do
@@ -15,7 +17,7 @@ tools() {
 reading() {
 	read -r line </proc/self/stat && printf 'self %s\n' "$line"
 	left=256
-	for dir in /proc/[1-9] /proc/[1-9]? /proc/[1-9]?? /proc/[1-9]???*; do
+	for dir in $dirs; do
 		read -r line <"$dir/stat" || continue
 		printf 'process %s\n' "$line"
 		[ $((left -= 1)) -gt 0 ] || break

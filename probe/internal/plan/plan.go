@@ -74,18 +74,17 @@ func Make(ctx context.Context, in *Inputs, env Env) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.Targets = []Target{target}
+	p.Targets, p.Trigger = []Target{target}, in.NewTrigger(target.Workload, env.Output)
+	if err := p.Trigger.Check(ctx); err != nil {
+		return nil, err
+	}
 	if err := p.planLoad(ctx, target, outside); err != nil {
 		return nil, err
 	}
 	if !usesAgents && !outside {
 		p.Header.Load.Limits = slices.Concat(target.Route.Limits, route.SidecarLimit("rollprobe's own", route.OwnMeshProxies(ctx, env.Client)))
 	}
-	p.Trigger = in.NewTrigger(target.Workload, env.Output)
 	p.Header.Workload = p.describe(target)
-	if err := p.Trigger.Check(ctx); err != nil {
-		return nil, err
-	}
 	if usesAgents {
 		return p, p.planAgents(ctx, target)
 	}
@@ -146,7 +145,8 @@ func (p *Plan) planLoad(ctx context.Context, t Target, outside bool) error {
 	}
 	p.Evidence, err = evidence.Choose(ctx, evidence.Context{
 		Options: p.Options, Client: p.Client, Route: t.Route, Address: address, Outside: outside, ReadOnly: p.ReadOnly,
-		PlanAgent: func(ctx context.Context) error { return p.planWitnessAgent(ctx, t) },
+		PlanAgent:    func(ctx context.Context) error { return p.planWitnessAgent(ctx, t) },
+		StopsAllPods: trigger.ReplacesAllPods(p.Trigger),
 	}, &p.Sender)
 	p.NewSender = func(epoch time.Time, sink sender.Sink) (sender.Source, error) {
 		return sender.New(p.Sender, epoch, sink)

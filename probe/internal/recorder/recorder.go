@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rollprobe/rollprobe/probe/internal/load"
@@ -26,6 +27,24 @@ type Recorder struct {
 	mu     sync.Mutex
 	counts Counts
 	drops  map[uint64]recording.Stage
+
+	observer atomic.Pointer[Observer]
+}
+
+// Observer is shown what is recorded, from several goroutines. It must not block.
+type Observer interface {
+	Request(recording.Request)
+	Fact(recording.Fact)
+}
+
+// Observe shows o all that is recorded from now on. There is one observer at most.
+func (r *Recorder) Observe(o Observer) { r.observer.Store(&o) }
+
+func (r *Recorder) Fact(fact recording.Fact) {
+	r.Writer.Fact(fact)
+	if o := r.observer.Load(); o != nil {
+		(*o).Fact(fact)
+	}
 }
 
 type Counts struct {
@@ -65,6 +84,9 @@ func CannotWrite(err error) error {
 
 func (r *Recorder) Request(request recording.Request) {
 	r.Writer.Request(request)
+	if o := r.observer.Load(); o != nil {
+		(*o).Request(request)
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {

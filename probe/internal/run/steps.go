@@ -10,6 +10,7 @@ import (
 	core "k8s.io/api/core/v1"
 
 	"github.com/rollprobe/rollprobe/probe/internal/evidence"
+	"github.com/rollprobe/rollprobe/probe/internal/recorder"
 	"github.com/rollprobe/rollprobe/probe/internal/rollout"
 	"github.com/rollprobe/rollprobe/probe/internal/watch"
 	"github.com/rollprobe/rollprobe/probe/recording"
@@ -216,6 +217,8 @@ func (r *Run) Pods() []*core.Pod { return r.targets[0].watcher.Pods() }
 func (r *Run) GoodAnswers() int { return r.recorder.Counts().OK }
 
 func (r *Run) Epoch() time.Time { return r.epoch }
+
+func (r *Run) Observe(o recorder.Observer) { r.recorder.Observe(o) }
 
 func (r *Run) LastDrop() time.Time { return r.recorder.Counts().LastDrop }
 

@@ -27,6 +27,7 @@ type Change struct {
 	// edit makes the change to current, and returns the workload as it then is.
 	edit          func(ctx context.Context, current *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error)
 	before, after *unstructured.Unstructured
+	replacesAll   bool
 	// written holds the objects in which rollprobe is still the field manager of what it wrote.
 	written []written
 	// Warnings list what went wrong without keeping the change from being made.
@@ -61,10 +62,19 @@ func (c *Change) Check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if blocked := c.workload.Kind.State(after).Blocked; blocked != "" {
-		return fmt.Errorf("%s %s", c.workload, blocked)
+	state := c.workload.Kind.State(after)
+	if state.Blocked != "" {
+		return fmt.Errorf("%s %s", c.workload, state.Blocked)
 	}
+	// A partition of 0 holds no pod back.
+	c.replacesAll = !workload.SameTemplate(c.workload.Object, after) && (state.Gate == "" || state.Gate == "0")
 	return nil
+}
+
+// ReplacesAllPods reports whether t's Check has shown that its rollout, unless it stalls, replaces every pod.
+func ReplacesAllPods(t Trigger) bool {
+	change, is := t.(*Change)
+	return is && change.replacesAll
 }
 
 func (c *Change) Fire(ctx context.Context) error {
