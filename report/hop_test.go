@@ -72,7 +72,7 @@ func TestTheRoundTripIsNotTheServersWork(t *testing.T) {
 	const roundTrip = 120 * ms
 	for _, measured := range []bool{true, false} {
 		s := newFakeRollout()
-		s.header.Load.Route = recording.UnknownRoute
+		s.header.Load.Route = recording.Proxied
 		s.route = func(r *recording.Request) {
 			r.Start, r.End = max(0, r.Start-roundTrip*3/2), r.End+roundTrip/2
 			r.Due = r.Start

@@ -47,6 +47,9 @@ func (r *Report) addPath(p *path.Path) {
 			r.Notes = append(r.Notes, fmt.Sprintf("The access log of %s: %s.", log.Source, strings.TrimSuffix(log.Problem, ".")))
 		}
 	}
+	if p.Proxied && slices.ContainsFunc(p.AccessLogs, func(log recording.AccessLog) bool { return len(log.Upstreams) > 0 }) && r.Path.DropsPods == nil && r.Path.AddsPods == nil {
+		r.Notes = append(r.Notes, "The access log names none of the pods, as when a proxy sends to the Service's address.")
+	}
 	if missing := missingEvidence(p); len(missing) > 0 && slices.ContainsFunc(r.explainedCauses(), isInferred) {
 		r.Notes = append(r.Notes, "An inferred cause rests on timing. To see it: "+strings.Join(missing, "; ")+".")
 	}

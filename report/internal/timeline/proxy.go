@@ -3,6 +3,7 @@ package timeline
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rollprobe/rollprobe/probe/recording"
@@ -19,6 +20,8 @@ type Logs struct {
 	// marks has the peers for which a request was the first or the last that was tried.
 	marks    map[uint64][]string
 	accepted map[uint64]*Pod
+	// ownLog is set when a log is from the workload's own pods.
+	ownLog bool
 }
 
 func (r *Run) readLogs(facts []recording.Fact) {
@@ -28,6 +31,9 @@ func (r *Run) readLogs(facts []recording.Fact) {
 		switch {
 		case fact.AccessLog != nil:
 			r.AccessLogs = append(r.AccessLogs, *fact.AccessLog)
+			if w := r.Workload; w != nil {
+				r.ownLog = r.ownLog || strings.EqualFold(fact.AccessLog.Source, w.Kind+"/"+w.Name)
+			}
 			for _, upstream := range fact.AccessLog.Upstreams {
 				r.marks[upstream.First] = append(r.marks[upstream.First], upstream.Peer)
 				r.marks[upstream.Last] = append(r.marks[upstream.Last], upstream.Peer)
@@ -80,13 +86,23 @@ func (l *Logs) lastAttempt(seq uint64) (last recording.Attempt) {
 	return last
 }
 
+// upstreamOutcome is what became of a proxy's last attempt at a pod. A proxy within the pod logs its attempt at
+// another container, and its error is then the pod's answer.
+func (r *Run) upstreamOutcome(seq uint64) string {
+	attempt := r.lastAttempt(seq)
+	if attempt.Outcome != "" && (r.Load.Route == recording.Direct || r.ownLog && r.byName[attempt.Peer] != nil) {
+		return ""
+	}
+	return attempt.Outcome
+}
+
 // countLogged notes when a proxy tried each pod, and the requests that its retry saved.
 func (r *Run) countLogged(request *recording.Request) {
 	if len(r.AccessLogs) == 0 {
 		return
 	}
 	for _, peer := range r.marks[request.Seq] {
-		if pod := r.podAt(peer, request.End); pod != nil {
+		if pod := r.podAt(peer, request.End); pod != nil && r.Load.Route != recording.Direct {
 			pod.Proxied = Span{min(pod.Proxied.From, request.Start), max(pod.Proxied.To, request.Start)}
 		}
 	}

@@ -218,7 +218,7 @@ func (r *Run) outcomeOf(request *recording.Request, reached *Pod) Outcome {
 	logged := r.logged[request.Seq]
 	return Outcome{
 		Error: request.Error, Detail: request.Detail, Author: request.Author, Status: request.Status, Source: request.Source,
-		Upstream: r.lastAttempt(request.Seq).Outcome, NoBackend: request.Detail == recording.NoBackend || logged != nil && logged.NoBackend,
+		Upstream: r.upstreamOutcome(request.Seq), NoBackend: request.Detail == recording.NoBackend || logged != nil && logged.NoBackend,
 		Lane: request.Lane, Stage: request.Stage, Reused: request.Reused, StaleNAT: request.StaleNAT, Named: request.Pod != "", Reached: reached,
 	}
 }
