@@ -77,7 +77,7 @@ func (r *Run) CheckBaseline(ctx context.Context) *recording.End {
 		case over && finished >= due && counts.Dropped > counts.OK:
 			return true, &recording.End{Abort: recording.DeadBaseline}
 		}
-		if over {
+		if over && r.witness.open.Load() {
 			s.Waiting = cmp.Or(s.Waiting, collecting)
 		}
 		mostlyGood := counts.OK*2 >= max(due, finished-counts.Unsent) && finished*10 >= due*9

@@ -46,7 +46,7 @@ func triggerOf(rec *recording.Recording) recording.Fact {
 
 func TestAWitnessChecksEachHopWhenLoadComesFromOutside(t *testing.T) {
 	t.Parallel()
-	s := goServer(t, `{spec: {replicas: 2, template: {spec: {containers: [{name: web, args: [-start-delay=2s], readinessProbe: null}]}}}}`)
+	s := goServer(t, `{spec: {replicas: 2, template: {spec: {containers: [{name: web, args: [-start-delay=6s], readinessProbe: null}]}}}}`)
 	recorded := filepath.Join(t.TempDir(), "run.rec")
 	// With on, a busy machine cannot make the agent too late.
 	p := s.runOutside("deploy/web", "--url", s.addFront(), "--rate", "50", "--witness", "on", "--record", recorded)
