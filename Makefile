@@ -36,8 +36,9 @@ lint:
 	shellcheck -x $(SCRIPTS)
 	actionlint docs/examples/github-actions.yml
 
+# ONLY is a pattern for the examples' names. FLAGS may hold -once, and -keep DIR or -rescore DIR, with a full path.
 accuracy:
-	go test -count=1 -timeout 30m -v -tags accuracy -run TestAccuracy $(CLUSTER_TESTS)
+	go test -count=1 -timeout 60m -v -tags accuracy -run 'TestAccuracy/$(ONLY)' $(CLUSTER_TESTS) $(FLAGS)
 
 # BENCH chooses some of the measures.
 bench: build

@@ -30,6 +30,9 @@ var (
 // full is set by the build tag of that name.
 var full bool
 
+// needsNoLab is replaced where a flag asks only for the analysis of stored recordings.
+var needsNoLab = func() bool { return false }
+
 // runIfFull adds a subtest that is a variant of another.
 func runIfFull(t *testing.T, name string, test func(*testing.T)) {
 	if full {
@@ -41,6 +44,8 @@ func TestMain(m *testing.M) {
 	flag.Parse()
 	switch {
 	case testing.Short():
+	case needsNoLab():
+		m.Run()
 	case binary != "":
 		connect()
 		go keepRoutesBusy()
