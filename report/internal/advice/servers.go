@@ -7,7 +7,7 @@ import (
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
 )
 
-// server is how one well-known server stops. docs/servers.md gives the source of each entry.
+// server is how one well-known server stops. docs/fixes.md says which entries were measured.
 type server struct {
 	name string
 	// programs start its process's or its command's name, or its Server header.
