@@ -114,7 +114,7 @@ func (c *container) keepReading(ctx context.Context, r *reader) error {
 	var paidUntil time.Time
 	for {
 		before := r.cpu
-		if err := c.read(ctx, r); err != nil {
+		if err := c.read(ctx, r, c.readAt.Before(paidUntil)); err != nil {
 			return err
 		}
 		c.tried.Store(true)
@@ -128,7 +128,8 @@ func (c *container) keepReading(ctx context.Context, r *reader) error {
 	}
 }
 
-func (c *container) read(ctx context.Context, r *reader) error {
+// read takes a reading. While the shell is over its share of CPU, the socket table gives way to the processes.
+func (c *container) read(ctx context.Context, r *reader, overShare bool) error {
 	ctx, cancel := context.WithTimeout(ctx, answerLimit)
 	defer cancel()
 	asked := time.Now()
@@ -141,7 +142,7 @@ func (c *container) read(ctx context.Context, r *reader) error {
 	}
 	c.record(reading)
 	if c.readAt = asked; c.sockets != nil && c.readSockets.Load() {
-		return c.sockets.read(ctx, c, r)
+		return c.sockets.read(ctx, c, r, overShare)
 	}
 	return nil
 }

@@ -35,13 +35,13 @@ type socketTable struct {
 }
 
 // read gives the rows that are new since the latest reading to the view's Connections.
-func (t *socketTable) read(ctx context.Context, c *container, r *reader) error {
+func (t *socketTable) read(ctx context.Context, c *container, r *reader, seldom bool) error {
 	if !slices.Contains(r.tools, "head") || !t.mu.TryLock() {
 		return nil
 	}
 	defer t.mu.Unlock()
 	asked := time.Now()
-	if asked.Before(t.next) {
+	if asked.Before(t.next) || seldom && asked.Sub(t.next) < whileDropping {
 		return nil
 	}
 	lines, err := r.ask(ctx, "sockets")

@@ -6,6 +6,8 @@ LC_ALL=C
 trap : URG
 # The lowest PIDs come first, in case there are too many.
 dirs='/proc/[1-9] /proc/[1-9]? /proc/[1-9]?? /proc/[1-9]???*'
+# The socket tables that have been in use.
+tables=
 
 tools() {
 	for tool in sleep head; do
@@ -22,13 +24,20 @@ reading() {
 		printf 'process %s\n' "$line"
 		[ $((left -= 1)) -gt 0 ] || break
 	done
-	# Listening sockets come first.
-	for table in /proc/net/tcp /proc/net/tcp6; do
-		[ -r $table ] || continue
-		left=128
+	for family in '' 6; do
+		# To reach the end of a table, the kernel walks the whole node's, so no more is read than the pod has.
+		left=0
+		[ -r /proc/net/sockstat$family ] && while read -r name _ count _; do
+			[ "$name" = TCP$family: ] && left=$count && break
+		done </proc/net/sockstat$family
+		[ "$left" -gt 0 ] || continue
+		[ "$left" -le 128 ] || left=128
+		table=/proc/net/tcp$family
+		case "$tables " in *" $table "*) ;; *) tables="$tables $table" ;; esac
+		# Listening sockets come first.
 		while read -r _ address _ state queues _; do
 			case $state in
-			st) ;;
+			st) continue ;;
 			0A) echo "listener $address $queues" ;;
 			*) break ;;
 			esac
@@ -61,5 +70,5 @@ neighbours() {
 }
 
 sockets() {
-	head -n 5000 /proc/net/tcp /proc/net/tcp6
+	[ -z "$tables" ] || head -n 5000 $tables
 }
