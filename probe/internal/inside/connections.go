@@ -21,6 +21,9 @@ const (
 	keptFor = whileDropping + slowestReading
 	// firstEphemeralPort is Linux's default, and below other systems'. Masquerading picks ports from 1024 up.
 	firstEphemeralPort = 32768
+	// At most one in mostLow connections may come from a lower port. With masquerading half do. Without, the kernel
+	// still changes the odd port, where a connection to the Service would clash with one straight to the pod.
+	mostLow = 10
 	// One in fewestFound of a sender's dropped connections must be found. By chance, about one in 1,000 is: 28 rows
 	// at a fitting time, among 28,000 ports.
 	fewestFound = 20
@@ -39,9 +42,10 @@ type Connections struct {
 type source struct {
 	address    netip.Addr
 	clockError time.Duration
-	// lowPortSeen is set when a pod had a connection from its address and a port below firstEphemeralPort, and
-	// lowPortUsed when it used such a port itself.
-	lowPortSeen, lowPortUsed bool
+	// seen counts the pods' connections from its address, and seenLow those from a port below firstEphemeralPort.
+	seen, seenLow int
+	// usesLow is set when it has used such a port itself.
+	usesLow bool
 }
 
 type span struct{ from, to time.Duration }
@@ -96,7 +100,7 @@ func (c *Connections) Request(r recording.Request) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.sender(r.Source)
-	if s.lowPortUsed = s.lowPortUsed || r.Port < firstEphemeralPort; len(c.drops) < mostKept {
+	if s.usesLow = s.usesLow || r.Port < firstEphemeralPort; len(c.drops) < mostKept {
 		kept := r.Lane == recording.ReuseLane && r.Stage == recording.Answered
 		c.drops = append(c.drops, drop{r.Seq, s, uint16(r.Port), kept, span{r.Start - r.ConnectionAge, r.End}})
 	}
@@ -107,8 +111,11 @@ func (c *Connections) saw(pod string, row socket, at span) {
 	defer c.mu.Unlock()
 	ours := false
 	for _, s := range c.senders {
-		if s.address == row.remote.Addr() {
-			ours, s.lowPortSeen = true, s.lowPortSeen || row.remote.Port() < firstEphemeralPort
+		if s.address != row.remote.Addr() {
+			continue
+		}
+		if ours, s.seen = true, s.seen+1; row.remote.Port() < firstEphemeralPort {
+			s.seenLow++
 		}
 	}
 	if ours && at.to-at.from <= slowestReading && c.count < mostKept {
@@ -181,5 +188,5 @@ func (s *source) keepsPorts(found map[uint16]bool) bool {
 			matches++
 		}
 	}
-	return (s.lowPortUsed || !s.lowPortSeen) && matches*fewestFound >= len(found)
+	return (s.usesLow || s.seenLow*mostLow <= s.seen) && matches*fewestFound >= len(found)
 }

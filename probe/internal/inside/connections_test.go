@@ -3,6 +3,7 @@ package inside
 import (
 	"maps"
 	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
@@ -43,6 +44,7 @@ func TestADropIsNamedOnlyByItsOwnConnection(t *testing.T) {
 		{"another address", cut, 0, []seen{{"a", "192.0.2.2:40000", false, 10100 * ms, ms}}, ""},
 		{"two pods", cut, 0, []seen{{"a", own, false, 10100 * ms, ms}, {"b", own, false, 10100 * ms, ms}}, ""},
 		{"masqueraded", cut, 0, []seen{{"a", own, false, 10100 * ms, ms}, {"a", "192.0.2.1:2000", true, 0, ms}}, ""},
+		{"one changed port among many", cut, 0, append(slices.Repeat([]seen{{"a", own, false, 10100 * ms, ms}}, 20), seen{"a", "192.0.2.1:2000", true, 0, ms}), "a"},
 		{"no more than chance", cut, 100, []seen{{"a", own, false, 10100 * ms, ms}}, ""},
 	} {
 		connections := NewConnections()
