@@ -22,7 +22,7 @@ func TestOtherWaysToAService(t *testing.T) {
 		s := goServer(t, abrupt)
 		s.kubectl("patch", "svc/web", "-p", `{"spec": {"type": "NodePort"}}`)
 		s.awaitRoutes()
-		r := s.runOutside(append(flags, "--from", "local", "--via", "nodeport", "--pod-checks", "on")...).failsFor("endpoint-race")
+		r := s.runOutside(append(flags, "--from", "local", "--via", "nodeport", "--pod-checks", "on", "--witness", "off")...).failsFor("endpoint-race")
 		wantText(t, strings.Join(r.Notes, " "), "Direct connections to the pods were blocked")
 	})
 	runIfFull(t, "load balancer from outside", func(t *testing.T) {
@@ -33,7 +33,7 @@ func TestOtherWaysToAService(t *testing.T) {
 		// As a balancer on bare metal does: publish an address that reaches a node, where kube-proxy takes over.
 		s.kubectl("patch", "svc/web", "--subresource", "status", "-p", `{"status": {"loadBalancer": {"ingress": [{"ip": "10.200.0.11"}]}}}`)
 		s.awaitRoutes()
-		r := s.runOutside(append(flags, "--from", "local", "--via", "loadbalancer")...).failsFor("endpoint-race")
+		r := s.runOutside(append(flags, "--from", "local", "--via", "loadbalancer", "--witness", "off")...).failsFor("endpoint-race")
 		wantText(t, strings.Join(r.Notes, " "), "not checked directly")
 	})
 	runIfFull(t, "headless by DNS", func(t *testing.T) {
