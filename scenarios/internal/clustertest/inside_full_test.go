@@ -141,7 +141,7 @@ func TestTheInsideViewOutlivesALostStreamButNotRollprobe(t *testing.T) {
 			return strings.Count(s.kubectl("exec", "deploy/web", "--", "sh", "-c", "cat /proc/[0-9]*/cmdline; true"), "sh\x00-s\x00rollprobe") == want
 		})
 	}
-	p, wait := s.recordInside(s.run, "--kubeconfig", api.kubeconfig, "--wait-for-rollout")
+	p, wait := s.recordInside(s.run, "--kubeconfig", api.kubeconfig, "--no-trigger")
 	p.await("waiting for a rollout to begin")
 	shells(1)
 	api.cut(3 * time.Second)
