@@ -58,16 +58,16 @@ func TestAdviceKnowsTheServerFromItsProcesses(t *testing.T) {
 	}{
 		"httpd":                  {processes{server(1, 0, "apache2", "httpd")}, false, "SIGWINCH", `"sleep 3; kill -WINCH 1; while kill -0 1; do sleep 1; done"]},"sleep":null`},
 		"nginx with no shell":    {processes{server(1, 0, "nginx", "nginx")}, true, "STOPSIGNAL SIGQUIT", "null"},
-		"haproxy under an init":  {processes{{PID: 1, Name: "tini"}, server(7, 1, "haproxy", "haproxy")}, false, "SIGUSR1", "kill -USR1 $(grep -l -sxFe 'haproxy'"},
+		"haproxy under an init":  {processes{{PID: 1, Name: "tini"}, server(7, 1, "haproxy", "haproxy")}, false, "SIGUSR1", "kill -USR1 $(grep -lsw '^haproxy'"},
 		"uWSGI":                  {processes{server(1, 0, "uwsgi-core", "uwsgi")}, false, "gracefully_kill_them_all", "UWSGI_HOOK_MASTER_START"},
-		"puma under a script":    {processes{{PID: 1, Name: "entry"}, server(8, 1, "ruby", "puma")}, false, "'exec puma ...'", "kill -TERM $(grep -l -sxFe 'ruby'"},
-		"node under npm":         {processes{server(1, 0, "npm start", "npm"), {PID: 9, Parent: 1, Name: "sh"}, server(10, 9, "node", "node")}, false, "not through npm", "'node'"},
+		"puma under a script":    {processes{{PID: 1, Name: "entry"}, server(8, 1, "ruby", "puma")}, false, "'exec puma ...'", "kill -TERM $(grep -lsw '^ruby'"},
+		"node under npm":         {processes{server(1, 0, "npm start", "npm"), {PID: 9, Parent: 1, Name: "sh"}, server(10, 9, "node", "node")}, false, "not through npm", "'^node'"},
 		"a name that has quotes": {processes{{PID: 1, Name: "sh"}, server(8, 1, "x'; reboot; '", "puma")}, false, "exec puma", "null"},
 		"gunicorn":               {processes{server(1, 0, "gunicorn", "gunicorn")}, false, "--keep-alive 0", "GUNICORN_CMD_ARGS"},
 		"Spring":                 {processes{server(1, 0, "java", "java")}, false, "server.shutdown=graceful", "SERVER_SHUTDOWN"},
 		".NET":                   {processes{server(1, 0, "dotnet", "dotnet")}, false, "ShutdownTimeout", `"value":"30"`},
 		"Envoy":                  {processes{server(1, 0, "envoy", "envoy")}, false, "drain_listeners", "null"},
-		"Go":                     {processes{{PID: 1, Name: "shop", Catches: 0xfffffffd7fc1feff}}, false, "Server.Shutdown", "null"},
+		"Go":                     {processes{{PID: 1, Name: "shop", Catches: 0x7fc1feff}}, false, "Server.Shutdown", "null"},
 		"one that is not known":  {processes{server(1, 0, "shop", "")}, false, "finish its requests", "null"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -28,10 +28,10 @@ type Process struct {
 	Parent int `json:"parent,omitempty"`
 	// First marks the container's first process, which gets its stop signal.
 	First bool `json:"first,omitempty"`
-	// Name is the kernel's name for it. Runs is a well-known server that its command line names, which is not recorded.
+	// Name is the kernel's name for it, up to any space. Runs is a well-known server that its command line names, which is not recorded.
 	Name string `json:"name"`
 	Runs string `json:"runs,omitempty"`
-	// Catches, Ignores and Blocks are SigCgt, SigIgn and SigBlk: bit n-1 stands for signal n.
+	// Catches, Ignores and Blocks are SigCgt, SigIgn and SigBlk: bit n-1 stands for signal n, up to 31.
 	Catches uint64 `json:"catches,omitempty"`
 	Ignores uint64 `json:"ignores,omitempty"`
 	Blocks  uint64 `json:"blocks,omitempty"`

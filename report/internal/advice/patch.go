@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/rollprobe/rollprobe/probe/recording"
@@ -190,6 +190,9 @@ func (a advisor) stopCommand(pod *timeline.Pod) string {
 	return ""
 }
 
+// plainName matches a name that is safe in a shell command and in a pattern.
+var plainName = regexp.MustCompile(`^[\w.:-]+$`)
+
 // signalCommand returns a shell command that signals the server and waits for it to exit, or "" if no hook can do that.
 func signalCommand(pod *timeline.Pod, signal string) string {
 	view := pod.ServerView()
@@ -199,10 +202,10 @@ func signalCommand(pod *timeline.Pod, signal string) string {
 		return ""
 	case process.PID <= 1:
 		return fmt.Sprintf("kill -%s 1; while kill -0 1; do sleep 1; done", signal)
-	case strings.ContainsFunc(process.Name, func(r rune) bool { return r < ' ' || r > '~' || r == '\'' }):
+	case !plainName.MatchString(process.Name):
 		return ""
 	}
-	// Slim images have no pkill.
-	find := fmt.Sprintf("-sxFe '%s' /proc/[0-9]*/comm", process.Name)
-	return fmt.Sprintf("kill -%s $(grep -l %s | cut -d/ -f3); while grep -q %[2]s; do sleep 1; done", signal, find)
+	// Slim images have no pkill. A recorded name ends at its first space.
+	find := fmt.Sprintf("'^%s' /proc/[0-9]*/comm", process.Name)
+	return fmt.Sprintf("kill -%s $(grep -lsw %s | cut -d/ -f3); while grep -qsw %[2]s; do sleep 1; done", signal, find)
 }

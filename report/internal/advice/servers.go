@@ -86,8 +86,8 @@ var servers = []*server{&phpFPM, {
 func (a advisor) recognise(pod *timeline.Pod) (known *server, sure bool) {
 	process := pod.ServerView().Server()
 	names := []string{process.Runs, process.Name}
-	// The Go runtime catches nearly all 64 signals, and no server above catches half as many.
-	if process.Runs == "" && bits.OnesCount64(process.Catches) > 48 {
+	// The Go runtime catches 25 of the 31 standard signals, and no server above catches 20.
+	if process.Runs == "" && bits.OnesCount32(uint32(process.Catches)) > 20 {
 		return &goServer, true
 	}
 	var saysPHP bool
