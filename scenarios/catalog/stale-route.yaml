@@ -6,7 +6,7 @@ manifests: [apps/php-fpm.yaml, apps/php-publishes-not-ready.yaml, apps/nginx-fro
 service: nginx
 rate: 150/s
 responseTimeout: 2s
-settleTime: 10s
+settleTime: 1s
 expectCause: stale-route
 setupPatch:
   spec:

@@ -18,11 +18,14 @@ const (
 	SteadyLimit = time.Minute
 	// While drops go on, settling lasts longer, up to SettleLimit times --settle-time.
 	SettleLimit = 5
-	// While many requests fail, it lasts up to BurstLimit times. By default that is 75 s, as cloud load balancers are
-	// reported to follow up to 70 s late.
-	BurstLimit = 25
+	// While many requests fail, it lasts up to BurstLimit times, if that is within longestBurst: cloud load balancers
+	// are reported to follow up to 70 s late.
+	BurstLimit   = 25
+	longestBurst = 75 * time.Second
 	// manyFail is the share of requests that counts as many: one pod's of 20, and above the 2% that stale NAT entries cost on the lab.
 	manyFail = 0.05
+	// countEvery is how often that share is taken.
+	countEvery = time.Second
 	// startLimit is how long a rollout is given to appear after the trigger has returned.
 	startLimit = 10 * time.Second
 	// commandLag is how long the last change by the user's command may take to appear in the watch.
@@ -63,7 +66,7 @@ func (t *Tracker) Count(ok, dropped int) {
 	switch sent := float64(now.sent - before.sent); {
 	case before.at.IsZero():
 		t.usualShare = float64(dropped) / max(1, sent)
-	case now.at.Sub(before.at) < time.Second:
+	case now.at.Sub(before.at) < countEvery:
 		return
 	// Three standard deviations keep a baseline's own errors from counting.
 	case float64(dropped-before.dropped) > (t.usualShare+manyFail)*sent+3*math.Sqrt(t.usualShare*sent):
@@ -155,8 +158,8 @@ func (t *Tracker) settled(s watch.Snapshot, lastDrop time.Time) bool {
 	if s.New == 0 {
 		return steady > startLimit
 	}
-	if time.Since(t.lastBurst) <= settle {
-		return steady > BurstLimit*settle
+	if time.Since(t.lastBurst) <= max(settle, 2*countEvery) {
+		return steady > max(min(BurstLimit*settle, longestBurst), SettleLimit*settle)
 	}
 	quiet := t.Noisy || time.Since(lastDrop) > settle
 	return steady > settle && quiet || steady > SettleLimit*settle

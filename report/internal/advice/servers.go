@@ -32,7 +32,7 @@ var phpFPM = server{
 }
 
 var goServer = server{
-	name: "a Go server",
+	name: "written in Go",
 	finish: "Catch SIGTERM with signal.NotifyContext, call Server.Shutdown, and let main wait until Shutdown returns: " +
 		"ListenAndServe returns at once.",
 	kept: "Before Shutdown, answer with \"Connection: close\" for 2 s or more.",
@@ -71,11 +71,11 @@ var servers = []*server{&phpFPM, {
 	finish: "It does not finish requests by itself: add process.on('SIGTERM', () => server.close(() => process.exit())).",
 	kept:   "Before server.close, answer with \"Connection: close\" for 2 s or more.",
 }, {
-	name: "the JVM", programs: []string{"java", "spring"}, env: variable{"SERVER_SHUTDOWN", "graceful"},
+	name: "on the JVM", programs: []string{"java", "spring"}, env: variable{"SERVER_SHUTDOWN", "graceful"},
 	finish: "Spring Boot finishes requests with server.shutdown=graceful, the default only from 3.4, within " +
 		"spring.lifecycle.timeout-per-shutdown-phase. Other frameworks need a shutdown hook that stops the server and waits.",
 }, {
-	name: ".NET", programs: []string{"dotnet", "kestrel"}, env: variable{"DOTNET_SHUTDOWNTIMEOUTSECONDS", "{limit}"},
+	name: "on .NET", programs: []string{"dotnet", "kestrel"}, env: variable{"DOTNET_SHUTDOWNTIMEOUTSECONDS", "{limit}"},
 	finish: "ASP.NET Core finishes requests within HostOptions.ShutdownTimeout, which must be {limit} s or more here.",
 }, {
 	name: "Envoy", programs: []string{"envoy"},

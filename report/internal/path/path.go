@@ -101,7 +101,12 @@ func (p *Path) findOutages() {
 		recovery := sort.Search(int(limit/time.Millisecond), func(ms int) bool {
 			return p.During(timeline.Span{From: span.To + p.Grain, To: span.To + time.Duration(ms)*time.Millisecond}).Balanced > 0
 		})
-		p.Outages = append(p.Outages, timeline.Span{From: span.From, To: span.To + time.Duration(recovery)*time.Millisecond})
+		outage := timeline.Span{From: span.From, To: span.To + time.Duration(recovery)*time.Millisecond}
+		// A connection that succeeded only on a later SYN was sent before routes had recovered.
+		if waited := p.Slowest(timeline.Span{From: span.To, To: outage.To + p.Grain}) - p.Work; waited > retransmit {
+			outage.To = min(outage.To+waited, span.To+limit)
+		}
+		p.Outages = append(p.Outages, outage)
 	}
 }
 
