@@ -103,6 +103,8 @@ func (a *analysis) warmingUp(d *path.Drop, p *candidate) strength {
 		return strong
 	case failedAtFirst, d.Class.Lasting, d.Start > p.startingUntil(), d.Is(path.BadAnswer) && a.askedDirectly(d, p) == ruledOut:
 		return ruledOut
+	case d.Reached != nil && d.Is(path.BadAnswer) && d.Class.Before == 0 && !a.HadFewerPods(d.Start):
+		return strong
 	case d.Reached != nil:
 		return plausible
 	case d.Class.JustBeforeNew > 0 && d.Reached == nil:

@@ -6,33 +6,26 @@ import (
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
 )
 
-// findBacklog finds the time-outs that began while too few pods carried the load, and went on until their queues had cleared.
-func (p *Path) findBacklog() {
-	p.Backlog = timeline.At(timeline.Never)
-	cut, scaledDown := p.ScaledDown()
-	series := timeline.At(-timeline.Never)
+// findBacklogs finds the time-outs that began while too few pods carried the load, and went on until their queues had cleared.
+func (p *Path) findBacklogs() {
+	var series []timeline.Span
 	for _, d := range p.dropsFrom(p.Trigger) {
-		switch {
+		switch last := len(series) - 1; {
 		case !d.Is(Hang):
-		case d.Start <= series.To+UsualLag:
-			series.To = d.Start
-		case p.Backlog.Happened():
-			return
+		case last >= 0 && d.Start <= series[last].To+UsualLag:
+			series[last].To = d.Start
 		default:
-			series = timeline.At(d.Start)
-			// A queue grows before it times requests out. A pod that is still starting makes them hang from the first.
-			grew := p.RaisedLatency(timeline.Span{From: d.Start - UsualLag, To: d.Start}) > 0
-			if p.HadFewerPods(d.Start) && (grew || d.Start > cut.At) {
-				p.Backlog = series
-			}
-		}
-		if p.Backlog.Happened() {
-			p.Backlog = series
+			series = append(series, timeline.At(d.Start))
 		}
 	}
-	// With every pod back, a queue that never clears points to a slower version.
-	if p.Backlog.Happened() && p.NearEnd(p.Backlog.To) && !scaledDown {
-		p.Backlog = timeline.At(timeline.Never)
+	cut, scaledDown := p.ScaledDown()
+	for _, span := range series {
+		// A queue grows before it times requests out, whereas a pod that is still starting makes them hang from the first.
+		grew := p.RaisedLatency(timeline.Span{From: span.From - UsualLag, To: span.From}) > 0
+		// With every pod back, a queue that never clears points to a slower version.
+		if p.HadFewerPods(span.From) && (scaledDown && span.From > cut.At || grew && !p.NearEnd(span.To)) {
+			p.backlogs = append(p.backlogs, span)
+		}
 	}
 }
 
@@ -51,5 +44,7 @@ func (p *Path) RaisedLatency(during timeline.Span) time.Duration {
 	return 0
 }
 
-// InBacklog reports whether d timed out in the Backlog.
-func (p *Path) InBacklog(d *Drop) bool { return d.Is(Hang) && !d.StaleNAT && p.Backlog.Holds(d.Start) }
+// InBacklog reports whether d timed out in a queue that grew while there were too few pods.
+func (p *Path) InBacklog(d *Drop) bool {
+	return d.Is(Hang) && !d.StaleNAT && timeline.At(d.Start).MeetsAny(p.backlogs)
+}

@@ -44,12 +44,12 @@ type Path struct {
 	// FirstRace is when a pod first stopped and still got connections, which can leave such entries.
 	FirstRace  time.Duration
 	AnyLasting bool
-	// Unregistered and Backlog start at Never where there was none.
+	// Unregistered starts at Never where there was none.
 	Unregistered Unregistered
-	Backlog      timeline.Span
 
 	// goodBefore[i] counts the good load-balanced requests sent between drops i-1 and i.
 	goodBefore []int
+	backlogs   []timeline.Span
 	// podAuthors caches mayBePodsOwnPage.
 	podAuthors map[string]bool
 }
@@ -68,7 +68,7 @@ func Trace(run *timeline.Run) *Path {
 	}
 	p.classifyErrors()
 	p.findUnregistered()
-	p.findBacklog()
+	p.findBacklogs()
 	p.estimateStaleRate()
 	p.examineProxy()
 	p.findOutages()

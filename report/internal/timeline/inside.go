@@ -164,7 +164,7 @@ func (p *Pod) readListeners(readings []recording.Fact) {
 	}
 }
 
-// Queued is the most connections that were seen waiting to be accepted during a span.
+// Queued is the most connections that were seen waiting to be accepted during a span, or 0 if there was no queue.
 func (p *Pod) Queued(during Span) (most int) {
 	first := sort.Search(len(p.queue), func(i int) bool { return p.queue[i].At > during.From })
 	for _, step := range p.queue[max(0, first-1):] {
@@ -172,6 +172,10 @@ func (p *Pod) Queued(during Span) (most int) {
 			break
 		}
 		most = max(most, step.Count)
+	}
+	// On the lab, a reading of an idle server now and then catches one or two as they arrive.
+	if most < 3 {
+		return 0
 	}
 	return most
 }
