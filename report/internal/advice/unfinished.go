@@ -40,7 +40,7 @@ func (a advisor) inFlightCut(f *cause.Finding) Fix {
 }
 
 // keepsConnections reports whether requests may reach a pod on kept connections.
-func (a advisor) keepsConnections() bool { return a.Proxied || a.Load.Connections != "new" }
+func (a advisor) keepsConnections() bool { return a.Proxied || a.Kept }
 
 func (a advisor) keepaliveCut(f *cause.Finding) Fix {
 	fix, cured := a.finishRequests(f)

@@ -177,6 +177,10 @@ func (a *analysis) explanationOf(d *path.Drop, matches []match) explanationKey {
 			listed++
 		}
 	}
+	// Among stale NAT entries, any one unanswered connection may have followed one.
+	if winner.cause == &endpointRace && a.StaleRate > 0 && d.MetSilence() && d.Reached == nil {
+		rivalled, e.alternatives = true, e.alternatives|1<<slices.Index(causes, &staleRoute)
+	}
 	e.Seen = winner.found >= strong && e.alternatives == 0 && winner.cause.seen(a, d, a.candidates[winner.pod])
 	switch {
 	case d.Reached != nil:

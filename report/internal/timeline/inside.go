@@ -98,11 +98,16 @@ var (
 	// inits pass a signal on to their child, and wait for it.
 	inits     = []string{"tini", "tini-static", "docker-init", "dumb-init", "catatonit"}
 	launchers = []string{"sh", "bash", "dash", "ash", "su", "sudo", "runuser", "make", "npm", "yarn", "pnpm", "pm2", "supervisord"}
-	idlers    = []string{"sleep", "tail", "tee", "cat"}
+	// proxies take the connections where they share a container with another server.
+	proxies = []string{"nginx", "httpd", "haproxy", "envoy", "traefik", "caddy"}
+	idlers  = []string{"sleep", "tail", "tee", "cat"}
 )
 
 // Server is the process that serves requests, or the zero Process if none was seen.
 func (c *Container) Server() recording.Process {
+	if i := slices.IndexFunc(c.Processes, func(p recording.Process) bool { return slices.Contains(proxies, p.Runs) }); i >= 0 {
+		return c.Processes[i]
+	}
 	for _, p := range c.Processes {
 		if p.Runs != "" && !slices.Contains(launchers, p.Runs) {
 			return p

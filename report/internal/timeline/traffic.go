@@ -57,7 +57,9 @@ type Traffic struct {
 	// Doubtful counts those of Unsent that were in fact sent, and timed out while the prober itself was stalled.
 	Doubtful int
 	Late     int
-	MaxLag   time.Duration
+	// Kept is set when any request went on a connection that had carried another.
+	Kept   bool
+	MaxLag time.Duration
 	// Drops are in the order of their Start.
 	Drops []Drop
 	// Grain is the length of a slot, and so the shortest span that During and Slowest can tell apart.
@@ -111,6 +113,7 @@ func (r *Run) count(request *recording.Request, drops *dropList) {
 	if t.MaxLag = max(t.MaxLag, lag); lag > recording.LateAfter {
 		t.Late++
 	}
+	t.Kept = t.Kept || request.Reused
 	t.Total.add(request)
 	t.ByPhase[r.PhaseAt(request.Due)].add(request)
 	if request.Due >= r.Trigger {

@@ -67,8 +67,11 @@ func TestAccuracy(t *testing.T) {
 			defer mu.Unlock()
 			result := scoreReport(t, analyse(t, rec, false), truth)
 			rows[name] = result.row(name, truth.After)
-			others.add(result)
-			if truth.Front == "" {
+			// That example's fault is not the workload's, so its thousands of drops would only flatter the totals.
+			if injected == "unexplained" {
+				return
+			}
+			if others.add(result); truth.Front == "" {
 				return
 			}
 			t.Log("with the access log:")
