@@ -39,7 +39,13 @@ var endpointRace = cause{
 	},
 	seen: func(a *analysis, d *path.Drop, p *candidate) bool {
 		serviceFailed, _ := a.ServiceFailed(d.Span().Widen(path.UsualLag / 2))
-		return p.Checked && (a.hopKnown(d) && (d.Reached != nil || !p.UnusuallyLate(d)) || serviceFailed && !p.UnusuallyLate(d) && !a.WasWorkedOn(d))
+		switch {
+		case !p.Checked:
+			return false
+		case d.Reached != nil:
+			return a.hopKnown(d) || d.Start > p.Stopped.To
+		}
+		return !p.UnusuallyLate(d) && (a.hopKnown(d) || serviceFailed && !a.WasWorkedOn(d))
 	},
 	clues: func(a *analysis, d *path.Drop, p *candidate) []Clue {
 		if !p.Stopped.Happened() {
