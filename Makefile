@@ -5,7 +5,7 @@ export PATH := $(TOOLS)/bin:$(PATH)
 CLUSTER_TESTS := ./scenarios/internal/clustertest
 SCRIPTS = $(shell grep -rlE '^\#!.*bash|^\# shellcheck shell' .ci scenarios)
 
-.PHONY: build demo demo-kind test test-full lint accuracy bench soak recordings dist image clean
+.PHONY: build demo demo-kind test test-full lint accuracy cases bench soak recordings dist image clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/rollprobe ./cmd/rollprobe
@@ -39,6 +39,11 @@ lint:
 # ONLY is a pattern for the examples' names. FLAGS may hold -once, and -keep DIR or -rescore DIR, with a full path.
 accuracy:
 	go test -count=1 -timeout 60m -v -tags accuracy -run 'TestAccuracy/$(ONLY)' $(CLUSTER_TESTS) $(FLAGS)
+
+# ONLY and FLAGS are as for accuracy, without -rescore.
+cases:
+	$(LAB)/install cases
+	go test -count=1 -timeout 60m -v -tags accuracy -run 'TestCases/$(ONLY)' $(CLUSTER_TESTS) $(FLAGS)
 
 # BENCH chooses some of the measures.
 bench: build
