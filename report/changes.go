@@ -26,6 +26,7 @@ func changesOf(run *timeline.Run) (changes []string) {
 	const most = 6 // an autoscaler may go on changing the count
 	add("replicas", mapEach(run.Replicas[:min(most, len(run.Replicas))], func(s timeline.Step) string { return strconv.Itoa(s.Count) })...)
 	add("the Service's selector", mapEach(run.Selectors, words.Labels)...)
+	add("the Service's targetPort", slices.Clone(run.TargetPorts)...)
 	add("the autoscaler's range", mapEach(run.Autoscalers, func(a recording.Autoscaler) string {
 		if a.Gone || a.Name == "" {
 			return ""

@@ -1,9 +1,11 @@
 package recording
 
-// Service is the workload's own Service. It is recorded at the start, and when its selector changes.
+// Service is the workload's own Service. It is recorded at the start, and when it changes.
 type Service struct {
 	Name     string            `json:"name"`
 	Selector map[string]string `json:"selector,omitempty"`
+	// TargetPort is the number or the name of the pods' port that the load's port leads to.
+	TargetPort string `json:"targetPort,omitempty"`
 }
 
 // Autoscaler is a HorizontalPodAutoscaler that scales the workload.

@@ -142,7 +142,7 @@ func sampleVersion2() contents {
 			Containers: []ContainerSpec{{Readiness: &Probe{Path: "/ready"}, PreStop: &Hook{OnlyStops: true}}},
 		}}},
 		{Sender: &Sender{Server: "nginx", RoundTrip: time.Millisecond, Address: "10.0.0.9"}},
-		{Service: &Service{Name: "web", Selector: map[string]string{"app": "web"}}},
+		{Service: &Service{Name: "web", Selector: map[string]string{"app": "web"}, TargetPort: "http"}},
 		{Autoscaler: &Autoscaler{Name: "web", Min: 2, Max: 5, Gone: true}},
 		{Inside: &Inside{
 			Pod: "u1", Container: "app", Since: 1, Listeners: []Listener{{Port: 8080, Queued: 2}}, Shell: true, Stopped: true, Problem: "why",

@@ -2,7 +2,7 @@ package watch
 
 import (
 	"context"
-	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -51,7 +51,9 @@ func poll(ctx context.Context, every time.Duration, list func(context.Context) b
 func (w *Watcher) pollService(ctx context.Context, service *core.Service) {
 	api := w.workload.Client.CoreV1().Services(service.Namespace)
 	isIt := func(other core.Service) bool { return other.UID == service.UID && other.DeletionTimestamp == nil }
-	seen, selector := w.epoch, map[string]string(nil)
+	seen, last := w.epoch, recording.Service{}
+	// The load's port is the one that led to the route's target port at the start.
+	port := slices.IndexFunc(service.Spec.Ports, func(p core.ServicePort) bool { return p.TargetPort == w.route.TargetPort })
 	poll(ctx, listServicesEvery, func(ctx context.Context) bool {
 		asked := time.Now()
 		list, err := api.List(ctx, meta.ListOptions{FieldSelector: "metadata.name=" + service.Name})
@@ -66,9 +68,15 @@ func (w *Watcher) pollService(ctx context.Context, service *core.Service) {
 			w.noteDeleted("service/"+service.Name, seen)
 			return false
 		}
-		if now := list.Items[i].Spec.Selector; service == w.route.Backend && !maps.Equal(now, selector) {
-			selector = now
-			w.emit(recording.Fact{Service: &recording.Service{Name: service.Name, Selector: now}})
+		now := recording.Service{Name: service.Name, Selector: list.Items[i].Spec.Selector}
+		for _, p := range list.Items[i].Spec.Ports {
+			if port >= 0 && p.Port == service.Spec.Ports[port].Port {
+				now.TargetPort = p.TargetPort.String()
+			}
+		}
+		if service == w.route.Backend && !reflect.DeepEqual(now, last) {
+			last = now
+			w.emit(recording.Fact{Service: &now})
 		}
 		seen = asked
 		return true

@@ -89,7 +89,7 @@ func describeHook(handler *core.LifecycleHandler) *recording.Hook {
 
 var (
 	stepSeparator = regexp.MustCompile("^\\S*sh -\\w*c |[;|\n`]+|&&|\\$\\(")
-	stopStep      = regexp.MustCompile(`^(?:\S*/)?(?:kill|killall|pkill|nginx -s (?:quit|stop)|(?:apache2?ctl|apache2|httpd) (?:-k )?(?:graceful-)?stop)\b`)
+	stopStep      = regexp.MustCompile(`^(?:\S*/)?(?:kill|killall|pkill|nginx .*-s (?:quit|stop)|(?:apache2?ctl|apache2|httpd) .*\bstop)\b`)
 	waitStep      = regexp.MustCompile(`^(?:(?:while|until|do) )?(?:\S*/)?(?:sleep|kill -0|killall -0|pgrep|pidof|grep|cut|true|done|\[)(?: |$)`)
 )
 

@@ -100,7 +100,7 @@ func TestHooksAreReadWithoutKeepingTheirText(t *testing.T) {
 		`exec: {command: [sh, -c, "sleep 5 && quit --token hush"]}`:                              {Kind: "exec", Sleep: 5 * time.Second, DoesMore: true},
 		`exec: {command: [sh, -c, "quit --token hush; sleep 5"]}`:                                {Kind: "exec", DoesMore: true},
 		`exec: {command: [sh, -c, "sleep 5m"]}`:                                                  {Kind: "exec", DoesMore: true},
-		`exec: {command: [/usr/sbin/nginx, -s, quit]}`:                                           {Kind: "exec", DoesMore: true, OnlyStops: true},
+		`exec: {command: [/usr/sbin/nginx, -c, hush.conf, -s, quit]}`:                            {Kind: "exec", DoesMore: true, OnlyStops: true},
 		`exec: {command: [sh, -c, "sleep 3; kill -WINCH 1; while kill -0 1; do sleep 1; done"]}`: {Kind: "exec", Sleep: 3 * time.Second, DoesMore: true, OnlyStops: true},
 		`exec: {command: [sh, -c, "kill $(pidof app) && leave hush"]}`:                           {Kind: "exec", DoesMore: true},
 		`httpGet: {path: "/quit?token=hush", port: 80}`:                                          {Kind: "http", DoesMore: true},

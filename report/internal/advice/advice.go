@@ -78,7 +78,9 @@ var byVariant = map[cause.Variant]string{
 	cause.Recreated:      "Update it in place instead of deleting it: no rollout strategy applies to a deletion.",
 	cause.Dependency:     "Look at what all the pods depend on, such as a database that the release migrated or restarted.",
 	cause.InFront:        "Read the proxy's own log for those times. It may have lost its route, or marked the pods as failed after earlier errors.",
-	cause.Deleted:        "Find out who deleted it, make it again, and run again.",
+	cause.Retargeted: "Give the port one name in the old and the new pods, and use that name as the Service's targetPort: " +
+		"each pod then gets traffic at its own number. Release that before the number changes.",
+	cause.Deleted: "Find out who deleted it, make it again, and run again.",
 }
 
 // For returns a fix for each of a run's findings, in the same order, and one patch for them all.
@@ -99,6 +101,9 @@ func For(p *path.Path, findings []cause.Finding) (fixes []Fix, patch map[string]
 func (a advisor) complete(fix *Fix) {
 	fix.Patch = a.patch(fix.change)
 	sleeps, pod := a.sleeps(fix.change), fix.change.pod
+	if fix.change.stop != "" && !canReplaceHook(pod.Server(), true) {
+		fix.addf("The patch leaves the existing hook alone: end that with \"%s\".", fix.change.stop)
+	}
 	touched := append(slices.Sorted(maps.Keys(sleeps)), fix.touches)
 	if injected := slices.DeleteFunc(touched, func(name string) bool { return name == "" || !a.isInjected(name) }); len(injected) > 0 {
 		fix.addf("No patch of the workload can change a container that is injected into its pods (%s): "+

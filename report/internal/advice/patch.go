@@ -152,9 +152,9 @@ func (a advisor) patch(c change) object {
 		if container.Name == server.Name && (c.stop != "" || old.OnlyStops && sleepChanged) {
 			stop, seconds = cmp.Or(c.stop, a.stopCommand(c.pod)), max(seconds, wholeSeconds(old.Sleep))
 		}
-		switch canReplace := !old.DoesMore || old.OnlyStops && stop != ""; {
+		switch {
 		case !sleepChanged && stop == "":
-		case canReplace && (!c.pod.HookFailed || a.Workload.HasSleepAction()):
+		case canReplaceHook(container, stop != "") && (!c.pod.HookFailed || a.Workload.HasSleepAction()):
 			hooks = merge(hooks, a.containerPatch(container, object{"lifecycle": object{"preStop": a.hook(old, seconds, stop)}}))
 		case container.Name == server.Name:
 			return a.patch(change{grace: c.grace, rest: c.rest})
@@ -164,6 +164,12 @@ func (a advisor) patch(c change) object {
 		return a.patch(change{grace: c.grace, rest: c.rest})
 	}
 	return merge(merge(hooks, c.rest), podPatch(object{"terminationGracePeriodSeconds": a.graceFor(c)}))
+}
+
+// canReplaceHook reports whether a new hook, which may stop the server, would do all that the container's does.
+func canReplaceHook(container recording.ContainerSpec, stops bool) bool {
+	hook := container.PreStop
+	return hook == nil || !hook.DoesMore || hook.OnlyStops && stops
 }
 
 // hook removes the old hook's action if that is another, as a hook may have only one.

@@ -33,7 +33,7 @@ var phpFPM = server{
 
 var goServer = server{
 	name: "written in Go",
-	finish: "Catch SIGTERM with signal.NotifyContext, call Server.Shutdown, and let main wait until Shutdown returns: " +
+	finish: "It finishes requests only if it catches SIGTERM, calls Server.Shutdown, and waits in main until that returns: " +
 		"ListenAndServe returns at once.",
 	kept: "Before Shutdown, answer with \"Connection: close\" for 2 s or more.",
 }
@@ -68,7 +68,7 @@ var servers = []*server{&phpFPM, {
 	kept:   "It closes idle connections as it stops: 'queue_requests false' or, from 6.5, 'enable_keep_alives false' avoids them.",
 }, {
 	name: "Node.js", programs: []string{"node"},
-	finish: "It does not finish requests by itself: add process.on('SIGTERM', () => server.close(() => process.exit())).",
+	finish: "It finishes requests only with a handler, such as process.on('SIGTERM', () => server.close(() => process.exit())).",
 	kept:   "Before server.close, answer with \"Connection: close\" for 2 s or more.",
 }, {
 	name: "on the JVM", programs: []string{"java", "spring"}, env: variable{"SERVER_SHUTDOWN", "graceful"},

@@ -33,7 +33,10 @@ func (a advisor) notReady(f *cause.Finding) Fix {
 	case server.Readiness != nil:
 		fix = textf("Make the readiness probe of container %s one %s.", server.Name, kind)
 	}
-	if fix.touches = server.Name; port == 0 || f.Pod.NeverListened() && probe == nil {
+	if fix.touches = server.Name; f.Pod.NeverListened() {
+		return textf("Make the new version listen on port %d, or point the Service's targetPort at the port that it uses.", port)
+	}
+	if port == 0 {
 		return fix
 	}
 	if probe == nil {

@@ -21,6 +21,12 @@ func (a advisor) sidecarOrder(f *cause.Finding) Fix {
 	other, server := f.Container, f.Pod.Server()
 	if f.Variant == cause.StartedLate {
 		fix := textf("Give %s a readiness probe of its own, so that the pod waits for both.", other.Name)
+		if !f.Pod.EverOpen(other) {
+			// Its port may be open on the loopback address only, where the kubelet cannot probe it.
+			fix.addf("Or let %s's probe cover both.", server.Name)
+			fix.add(a.notReady(&cause.Finding{Pod: f.Pod, Variant: cause.WarmingUp, Lag: f.Pod.LastOpened - f.Pod.Created}))
+			return fix
+		}
 		fix.change.rest, fix.touches = a.readinessPatch(other, tcpProbe(other.Ports[0])), other.Name
 		return fix
 	}

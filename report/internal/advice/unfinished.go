@@ -67,7 +67,9 @@ func (a advisor) keepaliveCut(f *cause.Finding) Fix {
 // finishRequests says how to make the server finish its requests. cured is set if the fix's own change is known to do that.
 func (a advisor) finishRequests(f *cause.Finding) (fix Fix, cured bool) {
 	known, sure := a.recognise(f.Pod)
-	fix, cured = a.passSignalOn(f, known)
+	if fix, cured = a.passSignalOn(f, known); fix.Text == "" {
+		fix = replaceSignal(f, known)
+	}
 	switch {
 	case known != nil && known.signal == sigterm && fix.Text != "":
 		return fix, cured
@@ -89,7 +91,11 @@ func (a advisor) finishRequests(f *cause.Finding) (fix Fix, cured bool) {
 			return fix, false
 		}
 		fix.change.pod, fix.change.drain, cured = f.Pod, f.Longest, true
-		fix.addf("Send that from a preStop hook, which needs sh and waits for it to exit, or build the image with STOPSIGNAL SIG%s.", known.signal)
+		if hook := f.Pod.Server().PreStop; hook != nil && hook.OnlyStops {
+			fix.addf("Its preStop hook must send that and then wait for it to exit, as SIGTERM follows the hook.")
+		} else {
+			fix.addf("Send that from a preStop hook, which needs sh and waits for it to exit, or build the image with STOPSIGNAL SIG%s.", known.signal)
+		}
 	}
 	fix.add(a.setVariable(f, known.env))
 	// Which framework a JVM or .NET runs is not known, so only uWSGI's variable is sure to work.
@@ -125,6 +131,24 @@ func (a advisor) passSignalOn(f *cause.Finding, known *server) (fix Fix, cured b
 	return fix, cured
 }
 
+// replaceSignal is the fix where the exit code shows that the image's stop signal is not SIGTERM. It is empty otherwise.
+func replaceSignal(f *cause.Finding, known *server) (fix Fix) {
+	code := f.Pod.Exits[f.Pod.Server().Name].Code
+	signal := map[int]string{128 + 2: "SIGINT", 128 + 3: "SIGQUIT"}[code]
+	if known == &goServer && code == 2 {
+		signal = "SIGQUIT" // the runtime exits so after its stack dump, as it does after a panic
+	}
+	if signal == "" {
+		return fix
+	}
+	fix = textf("Exit code %d fits %s: if the image inherits that STOPSIGNAL, set it to SIGTERM.", code, signal)
+	if stop := signalCommand(f.Pod, sigterm); stop != "" {
+		fix.addf("With no new image, a preStop hook can send SIGTERM and wait.")
+		fix.change = change{pod: f.Pod, stop: stop, drain: f.Longest}
+	}
+	return fix
+}
+
 // withLimit puts a time limit that covers the finding's requests into text, in seconds.
 func withLimit(text string, f *cause.Finding, least int) string {
 	return strings.ReplaceAll(text, "{limit}", strconv.Itoa(max(least, wholeSeconds(2*f.Longest+time.Second))))
@@ -152,13 +176,13 @@ func (a advisor) outlastRoutes(pod *timeline.Pod) Fix {
 func (a advisor) graceExceeded(f *cause.Finding) Fix {
 	server := f.Pod.Server()
 	_, wrapped := f.Pod.ServerView().Wrapper()
-	switch {
-	case f.Variant == cause.OpenWebSockets:
+	switch f.Variant {
+	case cause.OpenWebSockets:
 		fix := textf("A held WebSocket never finishes by itself, so a longer grace period only delays the cut.")
 		finish, _ := a.finishRequests(f)
 		fix.add(finish)
 		return fix
-	case f.Variant == cause.IgnoredSignal:
+	case cause.IgnoredSignal:
 		fix := textf("The server did not act on its stop signal, so a longer grace period only delays the kill.")
 		finish, _ := a.finishRequests(f)
 		if fix.add(finish); !wrapped && f.Pod.ServerView().Server().PID == 0 {

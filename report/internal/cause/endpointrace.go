@@ -65,6 +65,13 @@ var endpointRace = cause{
 		f.Lag = cmp.Or(inBursts.lag(), f.Drops.lag())
 		f.addf("New connections still arrived %s after deletion, but %s stopped accepting %s after it.",
 			words.Duration(f.Lag), f.podCount(), typicalStop(f.Pods))
+		// A cache drops all its old addresses at once, so the pod that stopped first may have been in it throughout.
+		if a.Proxied && a.Workload != nil && a.Workload.Headless {
+			f.Lag = max(f.Lag, inBursts.greatest(func(d *Drop) time.Duration {
+				return d.Start - slices.MinFunc(d.Pods, func(a, b *timeline.Pod) int { return cmp.Compare(a.Deleted.To, b.Deleted.To) }).Deleted.To
+			}))
+			f.addf("The Service is headless, so the lag may be a DNS cache's, of %s or more.", words.Duration(f.Lag))
+		}
 		if slices.ContainsFunc(inBursts, func(d *Drop) bool { return a.NearEnd(d.Start) }) {
 			f.addf("They still did as the run ended, so a longer --settle-time may show a longer lag.")
 		}

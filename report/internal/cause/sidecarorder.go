@@ -23,7 +23,7 @@ var sidecarOrder = cause{
 	},
 	seen: func(a *analysis, d *path.Drop, p *candidate) bool {
 		down, _ := a.containerDown(d, p)
-		return p.EverOpen(down) || p.View(down.Name).Stopped.Happened()
+		return p.EverOpen(down) || d.End < p.Deleted.From || p.View(down.Name).Stopped.Happened()
 	},
 	clues: func(a *analysis, d *path.Drop, p *candidate) []Clue {
 		if len(p.Spec.Containers) < 2 {
@@ -71,7 +71,7 @@ func mayHaveContainerDown(a *analysis, p *candidate, during timeline.Span) bool 
 	}
 	stopping := p.Deleted.From <= during.To && during.From <= p.Exited.To+a.Slack && a.mayAnswer(p, during)
 	return stopping || p.New && slices.ContainsFunc(p.Spec.Containers, func(c recording.ContainerSpec) bool {
-		return p.EverOpen(c) && p.Port(c.Ports[0], during.Widen(a.CloseSlack)) != timeline.Open
+		return during.From <= p.LastOpened || p.EverOpen(c) && p.Port(c.Ports[0], during.Widen(a.CloseSlack)) != timeline.Open
 	})
 }
 
@@ -96,7 +96,7 @@ func (a *analysis) wasDown(d *path.Drop, p *candidate, other recording.Container
 	during := d.Span().Widen(a.CloseSlack)
 	closed := p.EverOpen(other) && p.Port(other.Ports[0], during) != timeline.Open
 	if d.End < p.Deleted.From {
-		if p.New && closed && p.MayHaveGot(d) && a.askedDirectly(d, p) != ruledOut && p.MayAccept(during) {
+		if p.New && (closed || opensLater(d, p, other)) && p.MayHaveGot(d) && a.askedDirectly(d, p) != ruledOut && p.MayAccept(during) {
 			return strong
 		}
 		return ruledOut
@@ -128,4 +128,11 @@ func (a *analysis) mayHaveStoppedFirst(d *path.Drop, p *candidate, other recordi
 	}
 	// A container may close its listener long before it ends, so only one that ends promptly is dated by its end.
 	return !view.Stopped.Happened() || view.Stopped.From <= during.To || view.Stopped.From > p.SignalOf(other).To+path.UsualLag
+}
+
+// opensLater reports whether the inside view saw a port open after d, as a container started a process. The listeners
+// are the whole pod's, so that start is what ties the port to the container.
+func opensLater(d *path.Drop, p *candidate, container recording.ContainerSpec) bool {
+	started := p.View(container.Name).LastStart
+	return d.Start < p.LastOpened && started > 0 && (started-p.LastOpened).Abs() < path.UsualLag
 }

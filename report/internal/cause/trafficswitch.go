@@ -1,24 +1,36 @@
 package cause
 
 import (
+	"slices"
+	"time"
+
 	"github.com/rollprobe/rollprobe/report/internal/path"
 	"github.com/rollprobe/rollprobe/report/internal/timeline"
 	"github.com/rollprobe/rollprobe/report/internal/words"
 )
 
-// trafficSwitch: the Service was empty because its selector left out pods that were ready.
+// Retargeted marks a Service whose targetPort moved while the old pods still served.
+const Retargeted Variant = "retargeted"
+
+// trafficSwitch: a change of the Service moved traffic away from pods that were ready, or to a port that they lack.
 var trafficSwitch = cause{
 	name: "traffic-switch",
 	inRun: func(a *analysis, d *path.Drop) strength {
-		if !a.Attempt(d).MeetsAny(a.switched) {
+		switch {
+		case a.wentToNewPort(d):
+			return certain
+		case !a.Attempt(d).MeetsAny(a.switched):
 			return ruledOut
 		}
 		return a.serviceWasEmpty(d)
 	},
-	seen: func(a *analysis, _ *path.Drop, _ *candidate) bool {
-		return len(a.Selectors) > 1 || len(a.Mismatch()) > 0
+	seen: func(a *analysis, d *path.Drop, _ *candidate) bool {
+		return a.wentToNewPort(d) || len(a.Selectors) > 1 || len(a.Mismatch()) > 0
 	},
 	clues: func(a *analysis, d *path.Drop, _ *candidate) []Clue {
+		if a.wentToNewPort(d) {
+			return []Clue{{true, "the Service's targetPort had changed, and old pods were still in it"}}
+		}
 		return []Clue{
 			a.emptyServiceClue(d),
 			clue(a.Attempt(d).MeetsAny(a.switched), "pods were ready, and the Service left them out", "no ready pod was left out of the Service"),
@@ -26,6 +38,12 @@ var trafficSwitch = cause{
 		}
 	},
 	explain: func(a *analysis, f *Finding) {
+		if f.Drops.Mostly(func(d *Drop) bool { return a.wentToNewPort(d.Drop) }) {
+			f.Variant = Retargeted
+			f.addf("The release changed the Service's targetPort from %s to %s, and connections failed (%s) until the old pods had left.",
+				a.TargetPorts[0], a.TargetPorts[1], f.Drops.errors())
+			return
+		}
 		f.addf("The Service had no endpoint for %s, although pods were ready.", words.Duration(a.EmptySince(0)))
 		switch keys := a.Mismatch(); {
 		case len(a.Selectors) > 1:
@@ -37,6 +55,13 @@ var trafficSwitch = cause{
 			f.addf("That fits a selector that did not match them.")
 		}
 	},
+}
+
+// wentToNewPort reports whether d was refused after the targetPort had changed, while old pods were still routed to.
+func (a *analysis) wentToNewPort(d *path.Drop) bool {
+	// The Service is polled twice a second, so its change is seen late.
+	return d.Start > a.Retargeted-time.Second && d.Is(path.Refusal) && !a.PredatesTrigger(d) &&
+		slices.ContainsFunc(a.Pods, func(p *timeline.Pod) bool { return p.Old && len(p.Routed) > 0 && d.Start < p.Unrouted()+path.UsualLag })
 }
 
 // switchedOutages finds the outages in which a ready pod was left out of the Service.

@@ -117,7 +117,7 @@ func (b *Backend) StoppedBefore(d *Drop) bool {
 	case d.Upstream != "" && d.Reached != nil:
 		return d.Is(NoConnection) && d.End >= b.Stopped.From-p.Slack
 	case !p.Proxied && p.CrossedClose(d):
-		return d.End >= b.Stopped.From-p.CloseSlack && d.Start-p.RoundTrip*p.Handshakes() <= b.Stopped.To+p.CloseSlack
+		return d.End >= b.Stopped.From-p.CloseSlack && d.Start-p.Setup() <= b.Stopped.To+p.CloseSlack
 	case d.Error == recording.Reset && !d.Reused && d.Stage == recording.Waiting:
 		// A listener that closes resets the connections that it had not yet accepted.
 		return d.Start >= b.SignalAt && b.Stopped.Widen(p.CloseSlack).Holds(d.End) && !p.WasWorkedOn(d)

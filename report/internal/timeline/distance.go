@@ -11,20 +11,23 @@ import (
 // longestRoundTrip is more than any link on Earth takes, by a geostationary satellite too.
 const longestRoundTrip = 800 * time.Millisecond
 
-// Handshakes is how many round trips a new connection takes before it can carry a request.
-func (r *Run) Handshakes() time.Duration {
+// handshakes is how many round trips a new connection takes before it can carry a request.
+func (r *Run) handshakes() int {
 	if slices.Contains([]string{"https", "h2", "grpcs", "wss"}, r.Load.Protocol) {
 		return 2
 	}
 	return 1
 }
 
+// Setup is how long that takes.
+func (r *Run) Setup() time.Duration { return time.Duration(r.handshakes()) * r.RoundTrip }
+
 // trips counts the round trips that a drop made, if it made them all.
-func (r *Run) trips(d *Drop) time.Duration {
+func (r *Run) trips(d *Drop) int {
 	if d.Reused || d.Stage == recording.Connecting {
 		return 1
 	}
-	return 1 + r.Handshakes()
+	return 1 + r.handshakes()
 }
 
 // TimeOnNetwork is how much of a request's latency is the way there and back, on a new connection if the load makes any.
@@ -39,12 +42,12 @@ func (r *Run) moveToServer(drops []Drop) {
 		r.RoundTrip = r.estimateRoundTrip(drops)
 	}
 	if r.transit = r.RoundTrip / 2; r.ByLane[recording.NewLane] != nil {
-		r.transit += r.Handshakes() * r.RoundTrip
+		r.transit += r.Setup()
 	}
 	for i := range drops {
 		d := &drops[i]
 		d.End = max(d.Start, d.End-r.RoundTrip/2)
-		d.Start = min(d.End, d.Start+r.trips(d)*r.RoundTrip-r.RoundTrip/2)
+		d.Start = min(d.End, d.Start+time.Duration(r.trips(d))*r.RoundTrip-r.RoundTrip/2)
 	}
 }
 
@@ -55,13 +58,14 @@ func (r *Run) estimateRoundTrip(drops []Drop) time.Duration {
 	var last *Drop
 	for i := range drops {
 		d := &drops[i]
-		if d.Reused || d.Error != recording.Refused && d.Status != http.StatusBadGateway || d.Took() > r.trips(d)*longestRoundTrip {
+		each := d.Took() / time.Duration(r.trips(d))
+		if d.Reused || d.Error != recording.Refused && d.Status != http.StatusBadGateway || each > longestRoundTrip {
 			continue
 		}
 		if pairs++; last != nil && 4*(d.Took()-last.Took()).Abs() < (d.Start-last.Start).Abs() {
 			alike++
 		}
-		last, quickest = d, min(quickest, d.Took()/r.trips(d))
+		last, quickest = d, min(quickest, each)
 	}
 	// A distance under Slack changes nothing.
 	if alike < 3 || 2*alike < pairs || quickest < r.Slack || quickest > r.ByPhase[0].Latency.Quantile(0.5) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 	"strings"
+	"time"
 
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
@@ -20,6 +21,9 @@ type Container struct {
 	// Exits are when some of Processes ended before the container did. Reloaded is set if the server then started new workers.
 	Exits    []Span
 	Reloaded bool
+
+	// LastStart is when the latest of Processes was first seen, if that was after the first reading.
+	LastStart time.Duration
 
 	latest []recording.Process
 	// hookRan is set while a process that the runtime started is running.
@@ -61,6 +65,9 @@ func (c *Container) update(reading *recording.Inside, changed Span, deleted bool
 	case reading.Stopped:
 		return
 	case !deleted || c.Processes == nil:
+		if c.Processes != nil && slices.ContainsFunc(now, func(p recording.Process) bool { return !has(c.Processes, p) }) {
+			c.LastStart = changed.To
+		}
 		c.Processes = now
 	case slices.ContainsFunc(c.Processes, func(p recording.Process) bool { return has(c.latest, p) && !has(now, p) }):
 		c.Exits = append(c.Exits, changed)
@@ -151,6 +158,7 @@ func (p *Pod) ServerView() *Container { return p.View(p.Server().Name) }
 func (p *Pod) readListeners(readings []recording.Fact) {
 	standIn, state := !p.Checked && p.Spec.Port != 0, ""
 	var checks []Check
+	listening := map[int]bool{}
 	for i, fact := range readings {
 		if since := fact.Inside.Since; i > 0 && since > readings[i-1].At && since < fact.At {
 			checks = append(checks, Check{At(since), state})
@@ -160,7 +168,10 @@ func (p *Pod) readListeners(readings []recording.Fact) {
 		for _, listener := range fact.Inside.Listeners {
 			if listener.Port == p.Spec.Port {
 				state, queued = "", queued+listener.Queued
+			} else if !listening[listener.Port] && i > 0 && fact.At < p.Deleted.From {
+				p.LastOpened = fact.At
 			}
+			listening[listener.Port] = true
 		}
 		checks, p.queue = append(checks, Check{At(fact.At), state}), append(p.queue, Step{fact.At, queued})
 	}

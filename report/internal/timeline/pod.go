@@ -61,6 +61,8 @@ type Pod struct {
 	Checked bool
 	// Inside has the containers that were read from within.
 	Inside map[string]*Container
+	// LastOpened is when a port other than the serving one was last seen to open, or 0.
+	LastOpened time.Duration
 	// Proxied is from the first to the last request that a proxy's log shows it to have got.
 	Proxied Span
 
@@ -195,7 +197,8 @@ func (p *Pod) inferMoments(r *Run) {
 	// A hook that waits for the server to exit ends with its container, which the kubelet reports as a failure.
 	if hook := server.PreStop; hook != nil && hook.DoesMore {
 		slept := hook.Sleep > 0 && p.Stopped.To >= p.Deleted.From+hook.Sleep
-		p.HookFailed = p.HookFailed && !(hook.OnlyStops && slept) && !p.ServerView().hookRan
+		waited := hook.OnlyStops && slept || p.ServerView().hookRan
+		p.HookFailed = p.HookFailed && !waited
 	}
 	p.Signalled = p.SignalOf(server)
 	p.SignalAt = min(p.Deleted.To+p.sleepOf(server), max(p.Deleted.To, p.Stopped.To))

@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -16,9 +17,13 @@ type Release struct {
 	// Selectors are the Service's, and Autoscalers the states of the workload's, each from the one at the trigger on.
 	Selectors   []map[string]string
 	Autoscalers []recording.Autoscaler
+	// TargetPorts are the Service's, likewise, and Retargeted is when the second was seen, or Never.
+	TargetPorts []string
+	Retargeted  time.Duration
 }
 
 func (r *Run) readRelease(facts []recording.Fact) {
+	r.Retargeted = Never
 	for _, fact := range facts {
 		before := fact.At < r.Trigger || fact.Initial
 		switch {
@@ -27,17 +32,24 @@ func (r *Run) readRelease(facts []recording.Fact) {
 		case fact.Status != nil && fact.Status.Desired != r.Replicas[len(r.Replicas)-1].Count:
 			r.Replicas = append(r.Replicas, Step{fact.At, fact.Status.Desired})
 		case fact.Service != nil:
-			r.Selectors = appendState(r.Selectors, fact.Service.Selector, before)
+			r.Selectors = slices.CompactFunc(appendState(r.Selectors, fact.Service.Selector, before), maps.Equal)
+			if r.TargetPorts = slices.Compact(appendState(r.TargetPorts, fact.Service.TargetPort, before)); len(r.TargetPorts) > 1 {
+				r.Retargeted = min(r.Retargeted, fact.At)
+			}
 		case fact.Autoscaler != nil:
 			r.Autoscalers = appendState(r.Autoscalers, *fact.Autoscaler, before)
 		}
 	}
 }
 
-// appendState keeps only the last of the states from before the trigger.
+// appendState keeps only the last of the states from before the trigger, and a bounded number after it.
 func appendState[T any](states []T, state T, beforeTrigger bool) []T {
 	if beforeTrigger {
 		states = nil
+	}
+	const most = 16
+	if len(states) == most {
+		states = states[:most-1]
 	}
 	return append(states, state)
 }
