@@ -16,6 +16,12 @@ import (
 
 func catalogReport(t *testing.T, path string) *report.Report {
 	t.Helper()
+	header, facts, requests := readCatalog(t, path)
+	return analyze(t, header, facts, requests)
+}
+
+func readCatalog(t *testing.T, path string) (recording.Header, []recording.Fact, []recording.Request) {
+	t.Helper()
 	rec, err := recording.Open(path)
 	if err != nil {
 		t.Fatal(err)
@@ -32,7 +38,7 @@ func catalogReport(t *testing.T, path string) *report.Report {
 			fact.Pod.Spec.Containers[i].Image = "other"
 		}
 	}
-	return analyze(t, rec.Header, rec.Facts, requests)
+	return rec.Header, rec.Facts, requests
 }
 
 // In each of these recordings, made through nginx, an old pod stops well after its endpoint was removed,

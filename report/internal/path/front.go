@@ -66,6 +66,9 @@ func (p *Path) findUnregistered() {
 		case !p.mayLackPod(d), !d.NoBackend && bad > 0:
 		case d.NoBackend, ownPage && (u.PodsAnswered || unused):
 			d.Symptom = NoPod
+		// Routes to dead pods would have left the new pods their share, so either those failed or they were not tried.
+		case u.Ended && ownPage && p.newPodsListened(d.Start):
+			d.Symptom = d.Symptom&BadAnswer | NoPod
 		case u.Ended:
 			d.Symptom |= NoPod
 		}
@@ -86,6 +89,10 @@ func (p *Path) firstOutage(from int) []Drop {
 		}
 	}
 	return nil
+}
+
+func (p *Path) newPodsListened(t time.Duration) bool {
+	return !slices.ContainsFunc(p.Pods, func(pod *timeline.Pod) bool { return pod.New && pod.FirstRouted.From <= t && pod.Accepting.To > t })
 }
 
 func (p *Path) askedNewPods(during timeline.Span) (good, bad int) {
