@@ -16,7 +16,8 @@ import (
 	"github.com/rollprobe/rollprobe/scenarios"
 )
 
-// TestCases runs the cases from public reports. It fails only where a case is not what it claims: the answers are for a reader to judge.
+// TestCases runs the cases from public reports. It fails only where a case is not what it claims, as when
+// its fixed form drops requests. The answers are for a reader to judge.
 func TestCases(t *testing.T) {
 	all, err := scenarios.Read(filepath.Join(root, "scenarios/cases"))
 	if err != nil {
@@ -35,6 +36,11 @@ func TestCases(t *testing.T) {
 	for _, s := range all {
 		name, truth := strings.TrimSuffix(s.Name, " broken"), s.ExpectCause
 		if truth == "" {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				deployScenario(t, s)
+				runScenario(t, s)
+			})
 			continue
 		}
 		t.Run(name, func(t *testing.T) {
