@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -56,8 +57,10 @@ func TestReleaseArchiveAndImage(t *testing.T) {
 			t.Fatalf("no report is in the Job's log:\n%s", log)
 		}
 		r := decode[report.Report](t, log[start:])
-		if r.Verdict != report.Fail || r.Findings[0].Cause != "endpoint-race" || r.Load.From != "local" || len(r.Notes) > 0 {
-			t.Errorf("want an endpoint race, found from the Job's own pod with no permission missing:\n%s", log)
+		// The default role leaves out exec, which a run with an inferred cause points out.
+		notes := slices.DeleteFunc(r.Notes, func(note string) bool { return strings.Contains(note, "no permission to create pods/exec") })
+		if r.Verdict != report.Fail || r.Findings[0].Cause != "endpoint-race" || r.Load.From != "local" || len(notes) > 0 {
+			t.Errorf("want an endpoint race, found from the Job's own pod with no other permission missing:\n%s", log)
 		}
 	})
 }
