@@ -81,6 +81,16 @@ func TestAdviceKnowsTheServerFromItsProcesses(t *testing.T) {
 	}
 }
 
+func TestAVariableThatIsSetIsLeftAlone(t *testing.T) {
+	t.Parallel()
+	s := cuttingKept().running(true, recording.Process{PID: 1, Name: "gunicorn", Runs: "gunicorn", Catches: catchesTerm})
+	s.spec.Containers[0].Variables = []string{"GUNICORN_CMD_ARGS"}
+	r := s.analyze(t)
+	if wantAdvice(t, r.Findings[0].Fix, "already sets GUNICORN_CMD_ARGS", "from the manifest"); r.Patch != nil {
+		t.Errorf("patch = %s, which overwrites the variable", patchOf(r))
+	}
+}
+
 func TestAHookIsReplacedOnlyIfItJustStopsAKnownServer(t *testing.T) {
 	t.Parallel()
 	for _, onlyStops := range []bool{true, false} {

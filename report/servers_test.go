@@ -8,7 +8,7 @@ import (
 	"github.com/rollprobe/rollprobe/probe/recording"
 )
 
-// Each of these was recorded on the lab with a real server, and once got a wrong cause or advice that did not cure it.
+// Each of these was recorded on the lab with a real server.
 var recordedServers = map[string]struct {
 	cause string
 	// says is in the evidence or the fix, and patch in the run's patch.
@@ -25,6 +25,9 @@ var recordedServers = map[string]struct {
 	"catalog/in-flight-cut-httpd-broken":                {"in-flight-cut", "SIGWINCH", "kill -WINCH 1"},
 	"catalog/grace-exceeded-start-script-broken":        {"grace-exceeded", "exec gunicorn", "kill -TERM $(grep"},
 	"cases/far":                   {"endpoint-race", "Add a preStop sleep", "sleep"},
+	"cases/haproxy":               {"keepalive-cut", "SIGUSR1", "kill -USR1 1"},
+	"cases/long-warm-up":          {"not-ready", "makes a real request", "httpGet"},
+	"cases/node-ignores-term":     {"grace-exceeded", "also needs a preStop sleep", "null"},
 	"cases/npm-start":             {"keepalive-cut", "not through npm", "'^node'"},
 	"cases/inherited-stop-signal": {"in-flight-cut", "fits SIGQUIT", "kill -TERM 1"},
 	"cases/proxy-caches-dns":      {"endpoint-race", "DNS cache", `"sleep":{"seconds":9}`},

@@ -76,6 +76,8 @@ type ContainerSpec struct {
 	// Program is the base name of its command, without arguments.
 	Program string `json:"program,omitempty"`
 	Ports   []int  `json:"ports,omitempty"`
+	// Variables names those of its environment variables that may set how a server stops.
+	Variables []string `json:"variables,omitempty"`
 	// Sidecar marks a native sidecar, which is signalled after the other containers have stopped.
 	Sidecar   bool   `json:"sidecar,omitempty"`
 	PreStop   *Hook  `json:"preStop,omitempty"`

@@ -139,7 +139,7 @@ func sampleVersion2() contents {
 		{Status: &Status{Labels: map[string]string{"app": "web"}}},
 		{Pod: &Pod{Spec: &PodSpec{
 			Gates: []string{"example.invalid/registered"}, Claims: []string{"data"}, HostPort: 80,
-			Containers: []ContainerSpec{{Readiness: &Probe{Path: "/ready"}, PreStop: &Hook{OnlyStops: true}}},
+			Containers: []ContainerSpec{{Variables: []string{"SERVER_SHUTDOWN"}, Readiness: &Probe{Path: "/ready"}, PreStop: &Hook{OnlyStops: true}}},
 		}}},
 		{Sender: &Sender{Server: "nginx", RoundTrip: time.Millisecond, Address: "10.0.0.9"}},
 		{Service: &Service{Name: "web", Selector: map[string]string{"app": "web"}, TargetPort: "http"}},

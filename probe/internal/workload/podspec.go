@@ -61,11 +61,19 @@ func describeContainer(container *core.Container, sidecar bool) recording.Contai
 			described.Ports = append(described.Ports, int(port.ContainerPort))
 		}
 	}
+	for _, variable := range container.Env {
+		if stopSetting.MatchString(variable.Name) {
+			described.Variables = append(described.Variables, variable.Name)
+		}
+	}
 	if container.Lifecycle != nil && container.Lifecycle.PreStop != nil {
 		described.PreStop = describeHook(container.Lifecycle.PreStop)
 	}
 	return described
 }
+
+// stopSetting matches the variables that a patch may set, so that it overwrites none.
+var stopSetting = regexp.MustCompile(`^(?:GUNICORN_CMD_ARGS|UWSGI_HOOK_\w+|(?:SERVER|DOTNET)_SHUTDOWN\w*)$`)
 
 // leadingSleep matches a command that sleeps first, by itself or through a shell.
 var leadingSleep = regexp.MustCompile(

@@ -115,6 +115,13 @@ func TestHooksAreReadWithoutKeepingTheirText(t *testing.T) {
 	}
 }
 
+func TestOnlyTheNamesOfStopSettingsAreKeptOfTheEnvironment(t *testing.T) {
+	spec := parse[core.PodSpec](t, `containers: [{name: a, env: [{name: TOKEN, value: hush}, {name: GUNICORN_CMD_ARGS, value: hush}]}]`)
+	if diff := cmp.Diff([]string{"GUNICORN_CMD_ARGS"}, DescribePod(spec, intstr.FromInt(80)).Containers[0].Variables); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestDeploymentConfigIsInstantiatedOnlyWithoutAConfigTrigger(t *testing.T) {
 	var calls []string
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

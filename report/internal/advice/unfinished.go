@@ -155,12 +155,20 @@ func withLimit(text string, f *cause.Finding, least int) string {
 }
 
 func (a advisor) setVariable(f *cause.Finding, v variable) Fix {
-	if v.name == "" {
-		return Fix{}
-	}
-	fix := textf("The variable %s sets that from the manifest, in place of any value that it has.", v.name)
 	const usualDefault = 30 // the variable must not lower it
-	env := []any{object{"name": v.name, "value": withLimit(v.value, f, usualDefault)}}
+	value := withLimit(v.value, f, usualDefault)
+	switch {
+	case v.name == "":
+		return Fix{}
+	case slices.Contains(f.Pod.Server().Variables, v.name):
+		return textf("The container already sets %s, which the patch leaves alone: check that it holds '%s', "+
+			"and that the command line does not override it.", v.name, value)
+	case slices.Contains(a.newest().Server().Variables, v.name):
+		return textf("The new pods already set %s, but this rollout stopped pods without it. If it holds '%s', run again to prove it.", v.name, value)
+	}
+	fix := textf("The variable %s sets that from the manifest, unless the command line overrides it. "+
+		"If the image or envFrom gives it a value, keep that too.", v.name)
+	env := []any{object{"name": v.name, "value": value}}
 	fix.change = change{drain: f.Longest, rest: a.containerPatch(f.Pod.Server(), object{"env": env})}
 	return fix
 }
@@ -188,8 +196,11 @@ func (a advisor) graceExceeded(f *cause.Finding) Fix {
 		if fix.add(finish); !wrapped && f.Pod.ServerView().Server().PID == 0 {
 			fix.addf("Check that the signal reaches it: a shell as the first process passes none on, unless it starts the server with exec.")
 		}
-		if finish.change.stop != "" || finish.change.rest != nil {
-			fix.add(a.outlastRoutes(f.Pod))
+		// A sleep goes into the patch only beside a change that makes the server stop, as alone it cures nothing.
+		if sleep := a.outlastRoutes(f.Pod); finish.change.stop != "" || finish.change.rest != nil {
+			fix.add(sleep)
+		} else if sleep.change.sleep > 0 {
+			fix.addf("Once it stops on the signal, it also needs a preStop sleep of %d s, so that routes have dropped it by then.", wholeSeconds(sleep.change.sleep))
 		}
 		return fix
 	}
