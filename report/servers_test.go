@@ -28,6 +28,8 @@ var recordedServers = map[string]struct {
 	"cases/haproxy":               {"keepalive-cut", "SIGUSR1", "kill -USR1 1"},
 	"cases/long-warm-up":          {"not-ready", "makes a real request", "httpGet"},
 	"cases/node-ignores-term":     {"grace-exceeded", "also needs a preStop sleep", "null"},
+	"cases/hook-does-not-wait":    {"in-flight-cut", "then wait for it to exit", "sleep 2; kill -QUIT 1; while"},
+	"cases/target-port-changes":   {"traffic-switch", "use that name as the Service's targetPort", "null"},
 	"cases/npm-start":             {"keepalive-cut", "not through npm", "'^node'"},
 	"cases/inherited-stop-signal": {"in-flight-cut", "fits SIGQUIT", "kill -TERM 1"},
 	"cases/proxy-caches-dns":      {"endpoint-race", "DNS cache", `"sleep":{"seconds":9}`},

@@ -11,6 +11,7 @@ import (
 	core "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/remotecommand"
+	"k8s.io/klog/v2"
 	"k8s.io/streaming/pkg/httpstream"
 )
 
@@ -34,6 +35,8 @@ func (c *Client) Exec(ctx context.Context, pod, container string, in io.Reader, 
 	if err != nil {
 		return err
 	}
+	// client-go logs the ordinary end of a cancelled stream as errors, which would reach a library user's terminal.
+	ctx = klog.NewContext(ctx, klog.Logger{})
 	var stderr prefixBuffer
 	if err := executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: in, Stdout: out, Stderr: &stderr}); err != nil {
 		return fmt.Errorf("%w%s", err, &stderr)

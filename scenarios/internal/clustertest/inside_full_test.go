@@ -30,11 +30,11 @@ func (s fixture) recordInside(start func(...string) *process, args ...string) (*
 	}
 }
 
-// podStop is how the container "web" of a deleted pod ended, by the API and from the inside.
+// podStop is how the container "web" of a deleted pod ended, by connections to its port, by the API and from the inside.
 type podStop struct {
-	deleted, exited, stopped time.Duration
-	code                     int
-	readings                 []recording.Inside
+	deleted, closed, exited, stopped time.Duration
+	code                             int
+	readings                         []recording.Inside
 }
 
 func podStops(t *testing.T, rec *recording.Recording) []*podStop {
@@ -53,6 +53,11 @@ func podStops(t *testing.T, rec *recording.Recording) []*podStop {
 				if c.Name == "web" && c.Exit != nil && stop.exited == 0 {
 					stop.exited, stop.code = fact.At, c.Exit.Code
 				}
+			}
+		}
+		if check := fact.Check; check != nil && check.Error != "" && !check.Asked {
+			if stop := pods[check.Pod]; stop != nil && stop.deleted != 0 && stop.closed == 0 {
+				stop.closed = fact.At
 			}
 		}
 		if in := fact.Inside; in != nil && in.Container == "web" && in.Stopped {
@@ -108,13 +113,16 @@ func TestPodsStopAlikeWithTheInsideView(t *testing.T) {
 			if later := (on.exited - on.deleted) - (off.exited - off.deleted); later > 2*time.Second {
 				t.Errorf("with the inside view, the quickest pod took %s longer to stop", later)
 			}
+			if apart := (on.closed - on.deleted) - (off.closed - off.deleted); on.closed == 0 || off.closed == 0 || apart.Abs() > time.Second {
+				t.Errorf("with the inside view, the port closed after %s, against %s", on.closed-on.deleted, off.closed-off.deleted)
+			}
 			for _, stop := range stops["off"] {
-				if t.Logf("off: exited after %s", stop.exited-stop.deleted); stop.stopped != 0 || stop.readings != nil {
+				if t.Logf("off: closed after %s, exited after %s", stop.closed-stop.deleted, stop.exited-stop.deleted); stop.stopped != 0 || stop.readings != nil {
 					t.Errorf("with --witness off, a pod was read: %+v", stop)
 				}
 			}
 			for _, stop := range stops["on"] {
-				t.Logf("on: exited after %s, and stopped after %s", stop.exited-stop.deleted, stop.stopped-stop.deleted)
+				t.Logf("on: closed after %s, exited after %s, and stopped after %s", stop.closed-stop.deleted, stop.exited-stop.deleted, stop.stopped-stop.deleted)
 				if stop.code != off.code || stop.exited-stop.deleted > 25*time.Second || stop.stopped < stop.deleted+c.runsFor-time.Second {
 					t.Fatalf("got %+v, want a stop like %+v", *stop, *off)
 				}
