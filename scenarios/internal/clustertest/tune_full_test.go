@@ -75,6 +75,7 @@ func TestTunePutsTheWorkloadBack(t *testing.T) {
 
 	killed := midTrial()
 	s.tune("deploy/web", "--restore").refuses("is being measured by")
+	killed.await("scale-up") // an agent that is still being copied waits longer for its prober
 	killed.signal(os.Kill)
 	restore := "rollprobe tune deployment/web --restore -n " + s.namespace
 	wantText(t, killed.stderr.String(), restore)
@@ -87,6 +88,10 @@ func TestTunePutsTheWorkloadBack(t *testing.T) {
 	exporter.await(restore)
 	exporter.signal(syscall.SIGTERM)
 	s.tune("deploy/web", "--restore").exits(0)
+	eventually(t, 90*time.Second, "the killed run's witness to end by itself", func() bool {
+		time.Sleep(time.Second)
+		return s.leftovers() == ""
+	})
 	check()
 
 	edited := midTrial()
