@@ -81,6 +81,24 @@ func TestAdviceKnowsTheServerFromItsProcesses(t *testing.T) {
 	}
 }
 
+func TestAStartScriptIsBlamedOnlyUntilAHookStopsTheServer(t *testing.T) {
+	t.Parallel()
+	s := cuttingKept().running(true, recording.Process{PID: 1, Name: "sh"},
+		recording.Process{PID: 8, Parent: 1, Name: "gunicorn", Runs: "gunicorn", Catches: catchesTerm})
+	r := s.analyze(t)
+	if patch := patchOf(r); !strings.Contains(patch, "kill -TERM") || !strings.Contains(patch, "--keep-alive 0") {
+		t.Errorf("patch = %s, want the signal, and an end to the kept connections that gunicorn then closes", patch)
+	}
+
+	s.spec.Containers[0].PreStop = &recording.Hook{Kind: "exec", Sleep: 3 * time.Second, DoesMore: true, OnlyStops: true}
+	r = s.analyze(t)
+	wantCauses(t, r, "keepalive-cut")
+	wantAdvice(t, r.Findings[0].Fix, "--keep-alive 0", "start script")
+	if evidence, patch := r.Findings[0].Evidence, patchOf(r); strings.Contains(evidence, "SIGTERM") || strings.Contains(patch, "preStop") {
+		t.Errorf("got %q and the patch %s, though the hook stopped the server", evidence, patch)
+	}
+}
+
 func TestAVariableThatIsSetIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	s := cuttingKept().running(true, recording.Process{PID: 1, Name: "gunicorn", Runs: "gunicorn", Catches: catchesTerm})

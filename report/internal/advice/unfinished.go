@@ -45,13 +45,11 @@ func (a advisor) keepsConnections() bool { return a.Proxied || a.Kept }
 func (a advisor) keepaliveCut(f *cause.Finding) Fix {
 	fix, cured := a.finishRequests(f)
 	known, _ := a.recognise(f.Pod)
-	_, wrapped := f.Pod.ServerView().Wrapper()
 	switch {
 	case a.Protocol.HasCloseFrame():
 	// Such a server finishes what it has taken, so what it loses is a request that crosses the close of an idle connection.
-	case !wrapped && known != nil && (known.signal == sigterm || known.signal != "" && f.Variant == cause.IdleClose):
-		fix = textf("The server is %s. %s", known.name, known.kept)
-		fix.add(a.setVariable(f, known.keptEnv))
+	case !f.Pod.MissedSignal() && known != nil && (known.signal == sigterm || known.signal != "" && f.Variant == cause.IdleClose):
+		fix = a.avoidKeptConnections(f, known)
 	case cured:
 		fix.add(a.outlastRoutes(f.Pod))
 		return fix
@@ -64,6 +62,12 @@ func (a advisor) keepaliveCut(f *cause.Finding) Fix {
 	return fix
 }
 
+func (a advisor) avoidKeptConnections(f *cause.Finding, known *server) Fix {
+	fix := textf("The server is %s. %s", known.name, known.kept)
+	fix.add(a.setVariable(f, known.keptEnv))
+	return fix
+}
+
 // finishRequests says how to make the server finish its requests. cured is set if the fix's own change is known to do that.
 func (a advisor) finishRequests(f *cause.Finding) (fix Fix, cured bool) {
 	known, sure := a.recognise(f.Pod)
@@ -72,6 +76,10 @@ func (a advisor) finishRequests(f *cause.Finding) (fix Fix, cured bool) {
 	}
 	switch {
 	case known != nil && known.signal == sigterm && fix.Text != "":
+		// Once it gets the signal, it closes those connections, and a request that crosses the close is still lost.
+		if !a.Protocol.HasCloseFrame() && slices.ContainsFunc(f.Drops, func(d *cause.Drop) bool { return a.KeptToPod(d.Drop) }) {
+			fix.add(a.avoidKeptConnections(f, known))
+		}
 		return fix, cured
 	case a.Protocol.HasCloseFrame() && (known == nil || known.signal == "" || a.Protocol.IsWebSocket()):
 		fix.addf("%s", a.gracefulClose(f.Drops))
@@ -104,11 +112,11 @@ func (a advisor) finishRequests(f *cause.Finding) (fix Fix, cured bool) {
 
 // passSignalOn is the fix where another process gets the server's stop signal. It is empty where none does.
 func (a advisor) passSignalOn(f *cause.Finding, known *server) (fix Fix, cured bool) {
-	view := f.Pod.ServerView()
-	wrapper, wrapped := view.Wrapper()
-	if !wrapped {
+	if !f.Pod.MissedSignal() {
 		return fix, false
 	}
+	view := f.Pod.ServerView()
+	wrapper, _ := view.Wrapper()
 	process := view.Server()
 	name := cmp.Or(process.Runs, process.Name)
 	switch wrapper.Runs {
@@ -183,7 +191,6 @@ func (a advisor) outlastRoutes(pod *timeline.Pod) Fix {
 
 func (a advisor) graceExceeded(f *cause.Finding) Fix {
 	server := f.Pod.Server()
-	_, wrapped := f.Pod.ServerView().Wrapper()
 	switch f.Variant {
 	case cause.OpenWebSockets:
 		fix := textf("A held WebSocket never finishes by itself, so a longer grace period only delays the cut.")
@@ -193,7 +200,7 @@ func (a advisor) graceExceeded(f *cause.Finding) Fix {
 	case cause.IgnoredSignal:
 		fix := textf("The server did not act on its stop signal, so a longer grace period only delays the kill.")
 		finish, _ := a.finishRequests(f)
-		if fix.add(finish); !wrapped && f.Pod.ServerView().Server().PID == 0 {
+		if fix.add(finish); f.Pod.ServerView().Server().PID == 0 {
 			fix.addf("Check that the signal reaches it: a shell as the first process passes none on, unless it starts the server with exec.")
 		}
 		// A sleep goes into the patch only beside a change that makes the server stop, as alone it cures nothing.

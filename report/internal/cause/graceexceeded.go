@@ -53,6 +53,7 @@ func acceptedUntilKilled(pod *timeline.Pod) bool {
 func (f *Finding) describeFirstProcess() {
 	view := f.Pod.ServerView()
 	switch wrapper, wrapped := view.Wrapper(); {
+	case f.Pod.StoppedByHook():
 	case wrapped && !timeline.HandlesTerm(wrapper):
 		f.addf("The signal goes to %s, which does not catch SIGTERM, and not to %s under it.", wrapper.Name, view.Server().Name)
 	case wrapped:

@@ -154,6 +154,20 @@ var unread = Container{Stopped: never}
 // ServerView is the View of the serving container.
 func (p *Pod) ServerView() *Container { return p.View(p.Server().Name) }
 
+// StoppedByHook reports whether a preStop hook signalled the server and the container then ended cleanly.
+// It then does not matter which process gets the stop signal.
+func (p *Pod) StoppedByHook() bool {
+	server := p.Server()
+	exit, known := p.Exits[server.Name]
+	return server.PreStop != nil && server.PreStop.OnlyStops && known && exit.Code == 0
+}
+
+// MissedSignal reports whether another process got the stop signal in the server's place, and no hook made up for that.
+func (p *Pod) MissedSignal() bool {
+	_, wrapped := p.ServerView().Wrapper()
+	return wrapped && !p.StoppedByHook()
+}
+
 // readListeners follows the accept queue. Where no direct connection reached the pod, the readings stand in for those.
 func (p *Pod) readListeners(readings []recording.Fact) {
 	standIn, state := !p.Checked && p.Spec.Port != 0, ""
