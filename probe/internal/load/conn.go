@@ -195,8 +195,8 @@ func (c *Client) dial(o *origin, now, deadline time.Time) (cn *conn, err error) 
 	began := time.Now()
 	if err = cn.connect(deadline, c.Tracer != nil || c.dials.wantsTrace()); err == nil {
 		c.noteHandshake(cn.tcp, began)
-	} else if errors.Is(err, syscall.ECONNREFUSED) {
-		c.dials.tracesLeft.Store(tracesAfterRefusal)
+	} else {
+		c.dials.tracesLeft.Store(tracesAfterFailure)
 	}
 	return cn, err
 }

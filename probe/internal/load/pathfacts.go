@@ -20,9 +20,9 @@ type dialStats struct {
 const (
 	// The first sampleEvery handshakes are timed, and then one in sampleEvery, as each takes a system call.
 	sampleEvery = 16
-	// Learning a failed dial's port takes three system calls before it is known to fail. Refusals come in runs,
+	// Learning a failed dial's port takes three system calls before it is known to fail. Failures come in runs,
 	// so only the dials after one pay for that.
-	tracesAfterRefusal = 256
+	tracesAfterFailure = 256
 )
 
 func (d *dialStats) wantsTrace() bool { return d.tracesLeft.Load() > 0 && d.tracesLeft.Add(-1) >= 0 }

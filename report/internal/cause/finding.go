@@ -167,7 +167,7 @@ func (a *analysis) explanationOf(d *path.Drop, matches []match) explanationKey {
 	e := explanationKey{summary: summary{Cause: winner.cause.name, Confidence: None}}
 	rivalled, listed := false, 0
 	for _, m := range matches {
-		guessed := winner.cause == &staleRoute && !d.StaleNAT || winner.found < strong
+		guessed := winner.cause == &staleRoute && !d.StaleNAT && d.PortUse != path.RepeatedPort || winner.found < strong
 		if m.cause != winner.cause && m.pod != winner.pod && (winner.pod != nil || guessed) {
 			e.alternatives |= 1 << slices.Index(causes, m.cause)
 		}
@@ -177,8 +177,8 @@ func (a *analysis) explanationOf(d *path.Drop, matches []match) explanationKey {
 			listed++
 		}
 	}
-	// Among stale NAT entries, any one unanswered connection may have followed one.
-	if winner.cause == &endpointRace && a.StaleRate > 0 && d.MetSilence() && d.Reached == nil {
+	// Among stale NAT entries, any unanswered connection may have followed one, unless its source port rules that out.
+	if winner.cause == &endpointRace && a.StaleRate > 0 && d.MetSilence() && d.Reached == nil && d.PortUse != path.FreshPort {
 		rivalled, e.alternatives = true, e.alternatives|1<<slices.Index(causes, &staleRoute)
 	}
 	e.Seen = winner.found >= strong && e.alternatives == 0 && winner.cause.seen(a, d, a.candidates[winner.pod])

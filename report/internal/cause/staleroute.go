@@ -15,13 +15,13 @@ var staleRoute = cause{
 	name: "stale-route",
 	inRun: func(a *analysis, d *path.Drop) strength {
 		switch {
-		case d.StaleNAT, a.LeftByEarlierRollout(d) && a.PredatesTrigger(d):
+		case d.StaleNAT, d.PortUse == path.RepeatedPort, a.LeftByEarlierRollout(d) && a.PredatesTrigger(d):
 			return certain
 		case a.Proxy.KeptOldAddresses && d.MayBeProxyError() && d.End >= a.FirstStop-a.Slack:
 			return certain
 		case !d.MetSilence() && !a.MayBeStale(d), d.Reached != nil && d.Start < d.Reached.Gone:
 			return ruledOut
-		case !a.EarlierStops && d.Start < a.FirstStop, a.StaleRate == 0 && a.mayBeRace(d):
+		case !a.EarlierStops && d.Start < a.FirstStop, (a.StaleRate == 0 || d.PortUse == path.FreshPort) && a.mayBeRace(d):
 			return ruledOut
 		case d.Class.Before > 0 && a.EarlierStops && a.StaleRate > 0 && !a.mayBeRace(d):
 			return plausible
@@ -35,6 +35,8 @@ var staleRoute = cause{
 		return []Clue{
 			symptomClue(d, path.Silence, "a route to an address that no pod has"),
 			clue(d.StaleNAT, "the kernel sent it by a NAT entry from an earlier connection", ""),
+			clue(d.PortUse == path.RepeatedPort, "an earlier connection from its source port went unanswered", ""),
+			against(d.PortUse == path.FreshPort, "no earlier connection from its source port went unanswered"),
 			clue(a.EarlierStops || d.Start > a.FirstStop, "pods had stopped before it was sent", "no pod had stopped before it was sent"),
 			against(a.mayBeRace(d), "routes may still have led to a pod that had just stopped"),
 		}

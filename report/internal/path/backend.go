@@ -89,9 +89,9 @@ func (b *Backend) raceEnd() time.Duration {
 	}
 	until, odds := p.burst(from+p.Slack, longest, p.StaleRate, func(d *Drop) float64 {
 		switch {
-		case !b.mayBeTargetOf(d), d.StaleNAT, !b.StoppedBefore(d), b.BeganBeforeStop(d), b.UnusuallyLate(d) && p.BeyondSlowRoutes(d):
+		case !b.mayBeTargetOf(d), d.StaleNAT, d.PortUse == RepeatedPort, !b.StoppedBefore(d), b.BeganBeforeStop(d), b.UnusuallyLate(d) && p.BeyondSlowRoutes(d):
 			return 0
-		case d.MetSilence():
+		case d.MetSilence() && d.PortUse != FreshPort:
 			return max(rareChance, p.StaleRate, d.Class.rate)
 		}
 		return max(rareChance, d.Class.rate)

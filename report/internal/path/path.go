@@ -70,6 +70,7 @@ func Trace(run *timeline.Run) *Path {
 	p.findUnregistered()
 	p.findBacklogs()
 	p.estimateStaleRate()
+	p.compareSourcePorts()
 	p.examineProxy()
 	p.findOutages()
 	p.measureLags()
@@ -171,65 +172,4 @@ func (p *Path) examineProxy() {
 func (p *Path) BeyondSlowRoutes(d *Drop) bool {
 	return d.Class.Lasting && !d.Class.PodsCleared && d.MayBeProxyError() && p.NearEnd(d.Class.last()) &&
 		(p.Proxy.FailedBeforeAnyStop || p.Proxy.failsNearlyAll || !d.Class.mostlySlow())
-}
-
-// A connection to a dead pod leaves a NAT entry, and a later connection from the same source port follows it.
-const (
-	// natLifetime is how long an unanswered NAT entry lives.
-	natLifetime = 2 * time.Minute
-	// staleChance is the share of new connections assumed to meet a stale entry after a bad rollout.
-	staleChance = 0.02
-	// Stale entries catch only some source ports, so if more than mostStale of the requests fail, something else is wrong.
-	mostStale = 0.35
-)
-
-// LeftByEarlierRollout reports whether d seems to have followed a NAT entry from before this run.
-func (p *Path) LeftByEarlierRollout(d *Drop) bool {
-	return d.StaleNAT || p.EarlierStops && d.MetSilence() && d.Class.rate < mostStale
-}
-
-// MayBeStale reports whether d may have followed a NAT entry that a race in this run left.
-func (p *Path) MayBeStale(d *Drop) bool {
-	return (d.MetSilence() || d.Is(Silence) && d.Class.mostlySlow()) && d.Start > p.FirstRace &&
-		float64(d.Class.InSteady) < mostStale*float64(p.During(p.Steady).Sent)
-}
-
-// estimateStaleRate uses the unanswered connections of the baseline. It also uses those that last to the end
-// of the run, if there are too few of them for slow routes to be the reason.
-func (p *Path) estimateStaleRate() {
-	for _, d := range p.Drops {
-		if p.EarlierStops && p.LeftByEarlierRollout(&d) {
-			p.StaleRate = max(p.StaleRate, staleChance, d.Class.rate)
-		}
-	}
-	whole, last := p.silenceFrom(p.Steady.From)
-	// Slow routes may still fail early in the steady span, so its second half is the better measure of what stays.
-	late, _ := p.silenceFrom((p.Steady.From + p.Steady.To) / 2)
-	if late > 0 && whole < 0.6*p.shareIfRoutesLasted(last) {
-		p.StaleRate = max(p.StaleRate, min(whole, late))
-	}
-}
-
-// silenceFrom returns the share of new connections that went unanswered from a time on, and when the last of them was sent.
-func (p *Path) silenceFrom(from time.Duration) (share float64, last time.Duration) {
-	silent := 0
-	for _, d := range p.dropsFrom(from) {
-		if d.MetSilence() {
-			silent, last = silent+1, d.Start
-		}
-	}
-	answered := p.During(timeline.Span{From: from, To: p.Steady.To}).Balanced
-	return float64(silent) / float64(max(1, silent+answered)), last
-}
-
-// shareIfRoutesLasted is the share of the steady span's new connections that would have gone to dead pods,
-// if every route lagged long enough to explain a drop at last.
-func (p *Path) shareIfRoutesLasted(last time.Duration) float64 {
-	lag, dead := p.shortestLagFor(last), 0.0
-	for _, pod := range p.Pods {
-		if pod.Stopped.Happened() && pod.Unrouted() < last {
-			dead += max(0, float64(pod.Unrouted()+lag-p.Steady.From)/float64(max(1, p.Steady.To-p.Steady.From)))
-		}
-	}
-	return dead / (dead + float64(max(1, p.ReadyAt(p.Steady.From))))
 }

@@ -59,6 +59,7 @@ type Drop struct {
 	// Failed is when it went wrong. For a time-out that is its start, as a packet is lost long before the client gives up.
 	Failed  time.Duration
 	Symptom Symptom
+	PortUse PortUse
 	Class   *ErrorClass
 }
 

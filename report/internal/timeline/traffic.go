@@ -184,6 +184,8 @@ func (t *Traffic) DropsBefore(at time.Duration) int {
 type Drop struct {
 	Seq                            uint64
 	Due, Start, End, ConnectionAge time.Duration
+	// Port is its source port, or 0.
+	Port int
 	*Outcome
 }
 
@@ -239,7 +241,7 @@ func (l *dropList) add(r *recording.Request, key Outcome) {
 	if len(l.last) == blockSize {
 		l.full, l.last = append(l.full, l.last), make([]Drop, 0, blockSize)
 	}
-	l.last = append(l.last, Drop{r.Seq, r.Due, r.Start, r.End, r.ConnectionAge, outcome})
+	l.last = append(l.last, Drop{r.Seq, r.Due, r.Start, r.End, r.ConnectionAge, r.Port, outcome})
 }
 
 func sortByStart(drops []Drop) {
