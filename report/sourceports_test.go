@@ -7,18 +7,19 @@ import (
 )
 
 // reusingPorts makes a race in which every 40th connection comes from the port of one that a dead pod left unanswered,
-// and so is lost too. It fills stale with those requests.
+// and so is lost too. It fills stale with those requests, and corrects their truth.
 func reusingPorts(stale map[uint64]bool) *fakeRollout {
+	const firstPort = 32768
 	s := newFakeRollout()
 	var unanswered []int
 	s.route = func(r *recording.Request) {
 		switch {
 		case r.Seq%40 == 0 && len(unanswered) > 0:
 			lose(r)
-			r.Port, stale[r.Seq] = unanswered[int(r.Seq)%len(unanswered)], true
+			earlier := unanswered[int(r.Seq)%len(unanswered)]
+			r.Port, stale[r.Seq], s.truth[r.Seq] = firstPort+earlier, true, s.truth[earlier]
 		case r.Error == recording.Timeout:
-			r.Port = 32768 + int(r.Seq)
-			unanswered = append(unanswered, r.Port)
+			r.Port, unanswered = firstPort+int(r.Seq), append(unanswered, int(r.Seq))
 		}
 	}
 	return s
@@ -31,8 +32,8 @@ func TestSourcePortsTellAStaleEntryFromARace(t *testing.T) {
 	r := s.analyze(t)
 	wantCauses(t, r, "endpoint-race", "stale-route")
 	for _, drop := range r.Drops {
-		if stale[drop.Seq] != (drop.Cause == "stale-route") || !stale[drop.Seq] && drop.Pod != s.truth[drop.Seq] {
-			t.Fatalf("got %+v, for a request that was stale (%v) or went to %s", drop, stale[drop.Seq], s.truth[drop.Seq])
+		if stale[drop.Seq] != (drop.Cause == "stale-route") || drop.Pod != s.truth[drop.Seq] {
+			t.Fatalf("got %+v, for a request that was stale (%v) and went to %s", drop, stale[drop.Seq], s.truth[drop.Seq])
 		}
 	}
 }

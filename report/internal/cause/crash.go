@@ -24,7 +24,7 @@ var crash = cause{
 			outage, emptied := timeline.Find(a.Outages, c.When.Widen(path.UsualLag/2))
 			// A server still answers when another container has crashed, or when it is about to fail its liveness probe.
 			fits := d.Is(path.NoConnection|path.Cut|path.Hang) || d.Is(path.BadAnswer) && (c.Liveness || c.Container != p.Server().Name)
-			if fits && (d.Start <= p.crashedUntil[i] || emptied && d.Start <= outage.To) {
+			if fits && (d.Start <= p.crashedUntil[i] && !a.acceptedDespite(c, d, p) || emptied && d.Start <= outage.To) {
 				return strong
 			}
 		}
@@ -33,14 +33,14 @@ var crash = cause{
 	seen: func(a *analysis, d *path.Drop, p *candidate) bool {
 		return d.Reached != nil || p.Checked && a.hopKnown(d)
 	},
-	clues: func(_ *analysis, d *path.Drop, p *candidate) []Clue {
+	clues: func(a *analysis, d *path.Drop, p *candidate) []Clue {
 		if len(p.Crashes) == 0 {
 			return []Clue{{Text: "no container of the pod ended before its deletion"}}
 		}
 		c := lastCrashBefore(p.Pod, d.End)
 		return []Clue{
 			{c.When.Widen(path.UsualLag).Holds(d.End), "it failed " + offset(d.End, c.When.To) + " container " + c.Container + " was seen to have ended"},
-			reachedClue(d),
+			reachedClue(d), against(a.acceptedDespite(c, d, p), "the pod's port was open then"),
 		}
 	},
 	event: func(pod *timeline.Pod, d *path.Drop) (time.Duration, string) {
@@ -59,6 +59,13 @@ var crash = cause{
 			f.addf("Its liveness probe had failed.")
 		}
 	},
+}
+
+// acceptedDespite reports whether d failed to connect while checks found the pod's port open.
+// A crash and its restart can fall between two checks, so they count only if they saw that crash.
+func (a *analysis) acceptedDespite(c timeline.Crash, d *path.Drop, p *candidate) bool {
+	return d.Reached == nil && !d.Is(^path.NoConnection) &&
+		p.Port(p.Spec.Port, a.Attempt(d)) == timeline.Open && p.Port(p.Spec.Port, c.When) != timeline.Open
 }
 
 func lastCrashBefore(pod *timeline.Pod, t time.Duration) timeline.Crash {

@@ -53,6 +53,9 @@ var staleRoute = cause{
 		if confirmed := f.Drops.Count(func(d *Drop) bool { return d.StaleNAT }); confirmed > 0 {
 			f.addf("The kernel sent %s of them by NAT entries left from earlier connections.", words.Number(confirmed))
 		}
+		if repeated := f.Drops.Count(func(d *Drop) bool { return d.PortUse == path.RepeatedPort }); repeated > 0 {
+			f.addf("%s of them came from the source port of an earlier one that got none.", words.Number(repeated))
+		}
 		if a.EarlierStops {
 			f.Variant = EarlierRollout
 			f.addf("Pods stopped shortly before this run, and a connection to a dead pod leaves its NAT entry for 2 minutes.")
@@ -60,6 +63,23 @@ var staleRoute = cause{
 			f.addf("That fits a NAT entry, or a load balancer's target, that still points at a pod that has gone.")
 		}
 	},
+}
+
+func (a *analysis) noteEntry(d *Drop) {
+	if a.StaleRate == 0 || d.Port == 0 || !d.MetSilence() || d.PortUse == path.RepeatedPort {
+		return
+	}
+	if delete(a.entries, d.SourcePort()); d.Confidence == Exact || d.Confidence == Likely {
+		a.entries[d.SourcePort()] = d.Pods[0]
+	}
+}
+
+// followEntry gives a drop that followed a NAT entry the pod of the connection that left it.
+func (a *analysis) followEntry(d *path.Drop, matches []match) []match {
+	if d.PortUse != path.RepeatedPort || matches[0].cause != &staleRoute {
+		return matches
+	}
+	return []match{{&staleRoute, a.entries[d.SourcePort()], certain}}
 }
 
 func (a *analysis) mayBeRace(d *path.Drop) bool {

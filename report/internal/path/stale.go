@@ -78,13 +78,17 @@ const (
 	RepeatedPort
 )
 
+// SourcePort is one sender's port, by which the kernel finds a connection's NAT entry.
+type SourcePort struct{ sender, port int }
+
+func (d *Drop) SourcePort() SourcePort { return SourcePort{d.Source, d.Port} }
+
 // compareSourcePorts needs the entries to be the prober's own, and so a direct route.
 func (p *Path) compareSourcePorts() {
 	if p.Proxied || p.StaleRate == 0 {
 		return
 	}
-	type source struct{ sender, port int }
-	unanswered, known, unknown := map[source]time.Duration{}, 0, 0
+	unanswered, known, unknown := map[SourcePort]time.Duration{}, 0, 0
 	for i := range p.Drops {
 		d := &p.Drops[i]
 		switch {
@@ -94,7 +98,7 @@ func (p *Path) compareSourcePorts() {
 			unknown++
 			continue
 		}
-		from := source{d.Source, d.Port}
+		from := d.SourcePort()
 		switch last, repeated := unanswered[from]; {
 		case d.Reached != nil:
 		case repeated && d.Start < last+natLifetime:
