@@ -67,8 +67,6 @@ type analysis struct {
 	asked []*timeline.Pod
 	// switched are the outages of trafficSwitch.
 	switched []timeline.Span
-	// entries has the pod, if it is known, to which an unanswered connection left a NAT entry.
-	entries map[path.SourcePort]*timeline.Pod
 	// matches is a buffer that is reused for each drop.
 	matches      []match
 	explanations map[explanationKey]*Explanation
@@ -78,7 +76,6 @@ func newAnalysis(p *path.Path) *analysis {
 	a := &analysis{
 		Path: p, candidates: map[*timeline.Pod]*candidate{}, explanations: map[explanationKey]*Explanation{},
 		cache: candidateCache{second: timeline.Never, byCause: map[*cause]scopedCandidates{}}, switched: switchedOutages(p),
-		entries: map[path.SourcePort]*timeline.Pod{},
 	}
 	for pod, backend := range p.Backends {
 		a.candidates[pod] = newCandidate(backend)
@@ -98,9 +95,8 @@ func Diagnose(p *path.Path) ([]Drop, []Finding) {
 	a, drops, byCause := newAnalysis(p), make([]Drop, len(p.Drops)), map[*cause]Drops{}
 	for i := range drops {
 		d := &p.Drops[i]
-		matches := a.followEntry(d, a.bestMatches(d))
+		matches := followEntry(d, a.bestMatches(d), drops[:i])
 		drops[i] = Drop{d, a.intern(a.explanationOf(d, matches))}
-		a.noteEntry(&drops[i])
 		byCause[matches[0].cause] = append(byCause[matches[0].cause], &drops[i])
 	}
 

@@ -65,21 +65,16 @@ var staleRoute = cause{
 	},
 }
 
-func (a *analysis) noteEntry(d *Drop) {
-	if a.StaleRate == 0 || d.Port == 0 || !d.MetSilence() || d.PortUse == path.RepeatedPort {
-		return
-	}
-	if delete(a.entries, d.SourcePort()); d.Confidence == Exact || d.Confidence == Likely {
-		a.entries[d.SourcePort()] = d.Pods[0]
-	}
-}
-
 // followEntry gives a drop that followed a NAT entry the pod of the connection that left it.
-func (a *analysis) followEntry(d *path.Drop, matches []match) []match {
+func followEntry(d *path.Drop, matches []match, earlier []Drop) []match {
 	if d.PortUse != path.RepeatedPort || matches[0].cause != &staleRoute {
 		return matches
 	}
-	return []match{{&staleRoute, a.entries[d.SourcePort()], certain}}
+	followed := match{&staleRoute, nil, certain}
+	if first := earlier[d.EntryLeftBy]; first.Confidence == Exact || first.Confidence == Likely {
+		followed.pod = first.Pods[0]
+	}
+	return []match{followed}
 }
 
 func (a *analysis) mayBeRace(d *path.Drop) bool {

@@ -78,17 +78,13 @@ const (
 	RepeatedPort
 )
 
-// SourcePort is one sender's port, by which the kernel finds a connection's NAT entry.
-type SourcePort struct{ sender, port int }
-
-func (d *Drop) SourcePort() SourcePort { return SourcePort{d.Source, d.Port} }
-
 // compareSourcePorts needs the entries to be the prober's own, and so a direct route.
 func (p *Path) compareSourcePorts() {
 	if p.Proxied || p.StaleRate == 0 {
 		return
 	}
-	unanswered, known, unknown := map[SourcePort]time.Duration{}, 0, 0
+	type source struct{ sender, port int }
+	unanswered, known, unknown := map[source]*Drop{}, 0, 0
 	for i := range p.Drops {
 		d := &p.Drops[i]
 		switch {
@@ -98,15 +94,16 @@ func (p *Path) compareSourcePorts() {
 			unknown++
 			continue
 		}
-		from := d.SourcePort()
+		from := source{d.Source, d.Port}
+		d.EntryLeftBy = int32(i)
 		switch last, repeated := unanswered[from]; {
 		case d.Reached != nil:
-		case repeated && d.Start < last+natLifetime:
-			d.PortUse = RepeatedPort
+		case repeated && d.Start < last.Start+natLifetime:
+			d.PortUse, d.EntryLeftBy = RepeatedPort, last.EntryLeftBy
 		// With nine ports in ten known, and staleChance against a pod's share of a quarter, under 1% of these are wrong.
 		case !p.EarlierStops && d.Class.Before == 0 && 9*unknown <= known:
 			d.PortUse = FreshPort
 		}
-		unanswered[from], known = d.Start, known+1
+		unanswered[from], known = d, known+1
 	}
 }

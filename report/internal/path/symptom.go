@@ -60,7 +60,9 @@ type Drop struct {
 	Failed  time.Duration
 	Symptom Symptom
 	PortUse PortUse
-	Class   *ErrorClass
+	// EntryLeftBy is, with RepeatedPort, the index in Drops of the connection that left the NAT entry.
+	EntryLeftBy int32
+	Class       *ErrorClass
 }
 
 func (p *Path) newDrop(request *timeline.Drop) Drop {
